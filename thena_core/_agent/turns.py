@@ -1,0 +1,162 @@
+"""The agent loop."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from thena_core._agent.conversation import Conversation
+from thena_core._agent.instructions import system_prompt
+from thena_core._calls.chat import Chat
+from thena_core._calls.tool_calls import Invocation
+from thena_core._calls.tools import Tool, as_tool, by_name
+from thena_core._errors import ConfigError, IncompleteReplyError, LimitError, ToolError, suggest
+from thena_core._plugins.dispatch import chain
+from thena_core._runtime.together import together
+from thena_core._steps.context import Context
+from thena_core._steps.step import output_content
+from thena_core._types.messages import Message
+from thena_core._types.provider import Provider, Reply, Request
+
+if TYPE_CHECKING:
+    from thena_core._agent.agent import Agent
+
+_EMPTY = (
+    "Your reply was empty, or held a tool call that the server could not read. "
+    "Give your answer, or call one of the tools on offer with valid JSON."
+)
+_INCOMPLETE = {
+    "length": "ran into its token limit. Raise max_tokens or context_size in Sampling.",
+    "refusal": "was a refusal.",
+    "content_filter": "was stopped by the provider's content filter.",
+}
+
+
+class Turns:
+    """One agent's work on one task."""
+
+    def __init__(self, agent: Agent[Any], ctx: Context, provider: Provider) -> None:
+        self._agent, self._ctx, self._provider = agent, ctx, provider
+        self._talk = Conversation(agent.name, ctx.state.history)
+        self._tools = agent._tools_by_name
+        self._specs = tuple(tool.spec for tool in agent.tools)
+        self._system: tuple[Message, ...] = ()
+        self._must_call = agent.tool_choice
+        self._must_answer = False
+
+    async def run(self) -> Any:
+        agent, fails = self._agent, 0
+        for _ in range(agent.max_turns):
+            chat, request = await self._prepare()
+            reply = await chat.run(request)
+            _require_whole(reply)
+            if reply.message.tool_calls:
+                failure = await self._call_tools(reply.message)
+            else:
+                try:
+                    return await self._accept(reply.message)
+                except ToolError as error:
+                    failure = str(error)
+                    chat.withdraw()
+                    self._talk.reject(reply.message, failure)
+            fails = 0 if failure is None else fails + 1
+            if fails == agent.max_fails:
+                raise LimitError(
+                    f"{agent.name!r} failed max_fails={fails} turns in a row. "
+                    f"The model was last told: {failure}"
+                )
+        raise LimitError(
+            f"{agent.name!r} used max_turns={agent.max_turns} turns and gave no answer. "
+            "Raise max_turns if the task needs more."
+        )
+
+    async def _prepare(self) -> tuple[Chat, Request]:
+        agent, ctx, typed = self._agent, self._ctx, self._agent._typed
+        instructions = await agent._instructions(ctx)
+        if ctx._hooks.prompt:
+            instructions = await chain(ctx._hooks.prompt, ctx, instructions)
+        if ctx._hooks.tools:
+            self._offer(await chain(ctx._hooks.tools, ctx, list(agent.tools)))
+        system = system_prompt(instructions, ctx.state, typed.instruction if typed else "")
+        if not self._system or self._system[0].content != system:
+            self._system = (Message(role="system", content=system),) if system else ()
+
+        # Most servers call no tool once they have a schema. So with tools on offer the schema
+        # is only in the prompt, until an answer shows that the model needs holding to it.
+        answer_now = self._must_answer or not self._tools
+        chat = Chat(ctx, self._provider)
+        if ctx._run.feed:
+            chat.stream_to_listeners(tools=bool(self._tools))
+        return chat, Request(
+            messages=(*self._system, *self._talk.messages),
+            tools=self._specs,
+            tool_choice="none" if self._must_answer and self._tools else self._tool_choice(),
+            sampling=agent.sampling,
+            output_schema=typed.schema if typed and answer_now else None,
+            provider=self._provider,
+            on_text=chat.on_text,
+            on_retry=chat.on_retry,
+            resources=ctx._run.resources,
+        )
+
+    def _offer(self, offered: list[Any]) -> None:
+        made: dict[Any, Tool] = self._ctx.local(Turns, dict)
+        for function in offered:
+            if not isinstance(function, Tool) and function not in made:
+                made[function] = as_tool(function)
+        self._tools = by_name(made.get(each, each) for each in offered)
+        self._specs = tuple(tool.spec for tool in self._tools.values())
+
+    def _tool_choice(self) -> str | None:
+        choice = self._must_call
+        if choice is None or choice in self._tools or (choice == "required" and self._tools):
+            return choice
+        raise ConfigError(
+            f"{self._agent.name!r} has tool_choice={choice!r}, but no such tool is on offer. "
+            + suggest(choice, self._tools, "On offer")
+        )
+
+    async def _call_tools(self, message: Message) -> str | None:
+        """What the model is told, if every call failed."""
+        calls = [Invocation(self._ctx, self._tools, call) for call in message.tool_calls]
+        self._must_call, self._must_answer = None, False
+        try:
+            await (calls[0].run() if len(calls) == 1 else together([call.run for call in calls]))
+        finally:
+            # Calls and results enter the history together, whatever has happened.
+            results = [call.message(self._agent.name) for call in calls]
+            self._talk.add(self._talk.signed(message), *results)
+        return results[-1].text if all(result.is_error for result in results) else None
+
+    async def _accept(self, message: Message) -> Any:
+        """The answer in `message`, or a `ToolError` with what to tell the model."""
+        ctx, typed, text = self._ctx, self._agent._typed, message.text
+        self._must_answer = False
+        if self._must_call:  # Ollama and llama-server take `tool_choice` and ignore it.
+            wanted = "a tool" if self._must_call == "required" else f"the tool {self._must_call}"
+            raise ToolError(f"Call {wanted} before you answer.")
+        if not text.strip():
+            raise ToolError(_EMPTY)
+        answer = text
+        if typed:
+            self._must_answer = True
+            answer = typed.read(text)
+            self._must_answer = False
+        message = self._talk.signed(message)
+        if ctx._hooks.response:
+            before = output_content(answer)
+            answer = await chain(ctx._hooks.response, ctx, answer)
+            if (after := output_content(answer)) != before:
+                message = attrs.evolve(message, content=after, reasoning=None, opaque=None)
+        self._talk.add(message)
+        return answer
+
+
+def _require_whole(reply: Reply) -> None:
+    cause = _INCOMPLETE.get(reply.finish_reason)
+    if cause and not (reply.finish_reason == "length" and reply.message.tool_calls):
+        said = f" It said: {reply.message.text[:300]}" if reply.finish_reason == "refusal" else ""
+        error = IncompleteReplyError(f"The reply of {reply.model} {cause}{said}")
+        error.reply = reply
+        raise error

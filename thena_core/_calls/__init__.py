@@ -1,0 +1,1 @@
+"""The leaves of the tree: one model call, and one tool call."""

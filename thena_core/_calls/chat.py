@@ -1,0 +1,225 @@
+"""One model call: what the kernel does once, so that providers only translate."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from thena_core._calls.reply_text import Speech, rescue_calls, split_reasoning
+from thena_core._errors import ConfigError
+from thena_core._plugins.dispatch import around, settle
+from thena_core._runtime.execution import Sent
+from thena_core._types.messages import Message, ToolCall
+from thena_core._types.provider import Provider, Reply, Request, ignore_retry
+from thena_core._types.usage import Usage
+
+if TYPE_CHECKING:
+    from thena_core._steps.context import Context
+
+_CUT_SHORT = "The reply reached its token limit (max_tokens) and this call was cut short."
+
+
+def check_provider(provider: object) -> None:
+    if isinstance(provider, str):
+        if not all(provider.partition(":")):
+            raise ConfigError(
+                f'The provider {provider!r} must be "plugin:model", such as "ollama:qwen3".'
+            )
+    elif isinstance(provider, type) or not (_is_provider(provider) or callable(provider)):
+        raise ConfigError(
+            'A provider is "plugin:model", a function of the context, or an object with name, '
+            f"model and chat. Got {getattr(provider, '__name__', type(provider).__name__)}."
+        )
+
+
+def _is_provider(value: object) -> bool:
+    return hasattr(value, "chat") and hasattr(value, "model") and hasattr(value, "name")
+
+
+async def resolve_provider(ctx: Context, provider: Any) -> Provider:
+    if callable(provider) and not _is_provider(provider):
+        function = provider
+        # Parallel branches may ask at the same moment, and the function is called once a run.
+        lock, made = ctx.local((id(function), "provider"), lambda: (asyncio.Lock(), [function]))
+        async with lock:
+            if len(made) == 1:
+                made.append(await settle(function(ctx)))
+        provider = made[1]
+    if isinstance(provider, str):
+        check_provider(provider)
+        provider = await ctx._run.plugins.provider(provider, ctx._hooks, ctx.resources)
+    if not _is_provider(provider):
+        raise ConfigError(f"Expected a provider, and got a {type(provider).__name__}.")
+    found: Provider = provider
+    return found
+
+
+class Chat:
+    """A chat node. `on_text` and `on_retry` are for the request that is given to `run`."""
+
+    on_text: Callable[[str], None] | None = None
+    _speech: Speech | None = None
+    _tell_retry: Callable[..., None] = staticmethod(ignore_retry)
+    _attempts = 0
+
+    def __init__(self, parent: Context, provider: Provider) -> None:
+        self._ctx = parent._child("chat", provider.model)
+
+    def stream_to_listeners(self, *, tools: bool) -> None:
+        self._speech = Speech(self._ctx._stream, self.withdraw, tools=tools)
+        self.on_text = self._speech.feed
+
+    def stream_to_caller(self, request: Request) -> None:
+        self._tell_retry = request.on_retry
+        if request.on_text:
+            self._speech = Speech(request.on_text, lambda: None, tools=bool(request.tools))
+            self.on_text = self._speech.feed
+
+    def withdraw(self) -> None:
+        self._ctx._stream(None)
+
+    def on_retry(self, **notes: object) -> None:
+        if notes:
+            self._ctx.note(**notes)
+        if self._speech:
+            self._speech.restart()
+        self._tell_retry(**notes)
+
+    async def run(self, request: Request) -> Reply:
+        ctx = self._ctx
+        ctx._run.checkpoint()
+        self._request = request
+        if ctx._watched:
+            content, plain = self._what_is_new(request)
+            ctx._begin(content, **plain)
+        try:
+            reply = await (self._hooked(request) if ctx._hooks.chat else self._call(request))
+            if reply.message.tool_calls:
+                reply = _with_ids(reply, ctx._run.call_ids)
+            if self._speech:
+                self._speech.finish(reply.message.text)
+        except BaseException as error:
+            if ctx._watched:
+                ctx._end_early(error)
+            raise
+        if ctx._watched:
+            ctx._end({"reply": reply.message}, finish_reason=reply.finish_reason, model=reply.model)
+        return reply
+
+    async def _hooked(self, request: Request) -> Reply:
+        ctx = self._ctx
+
+        async def call(request: Request) -> Reply:
+            if ctx._watched and _differ(request, self._request):
+                # Observers are owed the prompt that the model saw.
+                self._request = request
+                ctx._emit("note", None, *self._what_is_new(request))
+            reply = await self._call(request)
+            return _with_ids(reply, ctx._run.call_ids, claim=False)
+
+        reply = await around(ctx._hooks.chat, ctx, call, request)
+        if not isinstance(reply, Reply):
+            raise ConfigError(
+                f"A thena_chat hook returned a {type(reply).__name__}. "
+                "Return a Reply, such as the one from `await call_next(request)`."
+            )
+        return reply
+
+    async def _call(self, request: Request) -> Reply:
+        ctx, provider = self._ctx, request.provider
+        ctx._run.checkpoint()
+        if provider is None or not hasattr(provider, "chat"):
+            provider = await ctx.provider(provider)
+            request = attrs.evolve(request, provider=provider)
+        if defaults := getattr(provider, "sampling", None):
+            request = attrs.evolve(request, sampling=request.sampling.over(defaults))
+        self._attempts += 1
+        if self._attempts > 1:
+            self.on_retry()
+        for meter in ctx._meters:
+            meter.chat_calls += 1
+        reply = await provider.chat(request)
+        message, usage = _understood(reply, request), _priced(reply.usage, provider)
+        for meter in ctx._meters:
+            meter.add_amounts(usage, from_model=True)
+        if message is reply.message and usage is reply.usage and reply.model:
+            return reply
+        model, finish = reply.model or provider.model, reply.finish_reason
+        return Reply(message=message, finish_reason=finish, usage=usage, model=model)
+
+    def _what_is_new(self, request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The request as a change to an earlier one, so that a trace does not grow as a square."""
+        ctx, messages = self._ctx, request.messages
+        system = messages[0].text if messages and messages[0].role == "system" else None
+        messages = messages if system is None else messages[1:]
+        now = Sent(ctx.node.id, system, messages, [tool.name for tool in request.tools])
+        parent = ctx.node.parent
+        assert parent is not None
+        sent, by_name = ctx._run.sent, f"#{parent.name}"
+        before = sent.get(parent.id) or sent.get(by_name) or Sent("", None, (), [])
+        sent[parent.id] = sent[by_name] = now
+        kept = len(before.messages)
+        if messages[:kept] != before.messages:
+            pairs = zip(messages, before.messages, strict=False)
+            kept = next((at for at, (a, b) in enumerate(pairs) if a != b), len(messages))
+        content: dict[str, Any] = {"messages": list(messages[kept:])}
+        plain: dict[str, Any] = {"base": before.node_id or None, "kept": kept}
+        if system != before.system:
+            content["system"] = system
+        if now.tools != before.tools:
+            plain["tools"] = now.tools
+        return content, plain
+
+
+def _differ(one: Request, other: Request) -> bool:
+    return one.messages != other.messages or one.tools != other.tools
+
+
+def _understood(reply: Reply, request: Request) -> Message:
+    """The message, with reasoning and calls moved out of its text and cut calls disarmed."""
+    message = reply.message
+    text, calls = message.content, message.tool_calls
+    changes: dict[str, Any] = {}
+    if text and isinstance(text, str):
+        reasoning, answer = split_reasoning(text)
+        if not calls and request.tools and request.tool_choice != "none":
+            answer, rescued = rescue_calls(answer, {tool.name for tool in request.tools})
+            calls = tuple(rescued)
+        if answer != text:
+            changes = {"content": answer, "reasoning": message.reasoning or reasoning or None}
+    if calls and reply.finish_reason == "length":
+        # Even arguments that parse may be a part: some servers close the JSON themselves.
+        calls = (*calls[:-1], attrs.evolve(calls[-1], problem=_CUT_SHORT))
+    if changes or calls != message.tool_calls:
+        return attrs.evolve(message, tool_calls=calls, **changes)
+    return message
+
+
+def _priced(usage: Usage, provider: Provider) -> Usage:
+    price = getattr(provider, "price", None)
+    if price is None and usage.chat_calls == 1:
+        return usage
+    cost = price.cost(usage) if price else None
+    return attrs.evolve(usage, chat_calls=1, cost_usd=usage.cost_usd if cost is None else cost)
+
+
+def _with_ids(reply: Reply, taken: set[str], *, claim: bool = True) -> Reply:
+    """Servers leave ids out, or number each reply's calls from the start."""
+    calls: list[ToolCall] = []
+    own: set[str] = set()
+    changed = False
+    for call in reply.message.tool_calls:
+        call_id, number = call.id, len(taken) + len(own)
+        while not call_id or call_id in taken or call_id in own:
+            # Nine letters and digits, which is the only form that Mistral's models take.
+            call_id, number, changed = f"call{number:05}", number + 1, True
+        own.add(call_id)
+        calls.append(call if call_id == call.id else attrs.evolve(call, id=call_id))
+    if claim:
+        taken |= own
+    if not changed:
+        return reply
+    return attrs.evolve(reply, message=attrs.evolve(reply.message, tool_calls=calls))

@@ -1,0 +1,149 @@
+"""Runs the tools that one reply asks for."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Mapping
+from inspect import isawaitable
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from thena_core._calls.tools import Tool
+from thena_core._convert.values import copy_json, to_json
+from thena_core._errors import ConfigError, ConversionError, FatalToolError, ToolError, suggest
+from thena_core._plugins.dispatch import around
+from thena_core._types.messages import Message, ToolCall, ToolResult, to_content
+
+if TYPE_CHECKING:
+    from thena_core._steps.context import Context
+
+_NOT_RUN = ToolResult(content="This call was not run: the run ended first.", is_error=True)
+_INTERRUPTED = ToolResult(
+    content="This call was interrupted, and its outcome is unknown.", is_error=True
+)
+
+
+def ends_the_run(error: BaseException, ctx: Context) -> bool:
+    """Whether `error` is nothing that a model or an error handler should be asked to absorb."""
+    return isinstance(error, FatalToolError | ConfigError) or error in ctx._run.hook_failures
+
+
+class Invocation:
+    """One call. Its `result` is true at every moment, so a run may end at any of them."""
+
+    def __init__(self, agent_ctx: Context, tools: Mapping[str, Tool], call: ToolCall) -> None:
+        self._tools = tools
+        self._call = call
+        # A name that the model made up is content, and must not reach observers unmasked.
+        self._ctx = agent_ctx._child("tool", call.name if call.name in tools else "unknown_tool")
+        self.result = _NOT_RUN
+
+    def message(self, author: str) -> Message:
+        return Message(
+            role="tool",
+            content=self.result.content,
+            call_id=self._call.id,
+            is_error=self.result.is_error,
+            author=author,
+        )
+
+    async def run(self) -> None:
+        ctx, call = self._ctx, self._call
+        ctx._run.checkpoint()
+        if ctx._watched:
+            ctx._begin({"call_id": call.id, "arguments": call.arguments}, source=call.source)
+        try:
+            self.result = await (self._hooked() if ctx._hooks.tool_call else self._execute(call))
+        except ToolError as error:
+            self.result = ToolResult(content=str(error), is_error=True)
+        except BaseException as error:
+            if ctx._watched:
+                ctx._end_early(error)
+            raise
+        if ctx._watched:
+            ctx._end({"result": self.result.content}, "failed" if self.result.is_error else "done")
+
+    async def _hooked(self) -> ToolResult:
+        # A guard must see the 500 that will run, and not the "500" that the model wrote.
+        sent = self._call
+        validated = json.loads(to_json(self._validate(sent)[1]))
+
+        async def execute(call: ToolCall) -> ToolResult:
+            unchanged = call.name == sent.name and call.arguments == validated
+            try:
+                return await self._execute(sent if unchanged else call)
+            except ToolError as error:
+                return ToolResult(content=str(error), is_error=True)
+
+        shown = attrs.evolve(sent, arguments=copy_json(validated))
+        result = await around(self._ctx._hooks.tool_call, self._ctx, execute, shown)
+        if not isinstance(result, ToolResult):
+            raise ConfigError(
+                f"A thena_tool_call hook returned a {type(result).__name__}. "
+                "Return a ToolResult, such as the one from `await call_next(call)`."
+            )
+        return result
+
+    def _validate(self, call: ToolCall) -> tuple[Tool, dict[str, Any]]:
+        tool = self._tools.get(call.name)
+        if tool is None:
+            hint = suggest(call.name, self._tools, "On offer")
+            raise ToolError(f"There is no tool named {call.name!r}. {hint}")
+        if call.problem:
+            raise ToolError(f"{call.problem} The tool did not run.")
+        try:
+            return tool, tool._binding.reader.read(copy_json(call.arguments))
+        except ConversionError as error:
+            raise ToolError(f"Invalid arguments for {tool.name}. {error}") from None
+
+    async def _execute(self, call: ToolCall) -> ToolResult:
+        ctx = self._ctx
+        tool, values = self._validate(call)
+        ctx._run.checkpoint()
+        ctx._subject = ctx._subject or (call,)
+        for meter in ctx._meters:
+            meter.tool_calls += 1
+        self.result = _INTERRUPTED
+        try:
+            work = self._call_function(tool, values)
+            value = await (work if tool.timeout is None else _within(tool, work))
+        except asyncio.CancelledError:
+            task = asyncio.current_task()
+            if task and task.cancelling():
+                raise
+            return _INTERRUPTED  # Something that the tool awaited was cancelled, not the run.
+        except (Exception, SystemExit) as error:
+            if isinstance(error, ToolError) or ends_the_run(error, ctx):
+                raise
+            raise ToolError(self._describe(error)) from error
+        if isinstance(value, ToolResult):
+            return value
+        try:
+            return ToolResult(content=to_content(value))
+        except ConversionError as error:
+            raise ToolError(f"The tool ran, but its result is lost. {error}") from None
+
+    async def _call_function(self, tool: Tool, values: dict[str, Any]) -> Any:
+        function = tool._binding.bind(values, self._ctx)
+        if tool._binding.is_async:
+            return await function()
+        value = await self._ctx._run.workers.run(function)
+        return await value if isawaitable(value) else value
+
+    def _describe(self, error: BaseException) -> str:
+        masked = self._ctx._masked(lambda mask: mask.text(str(error)))
+        return f"{type(error).__name__}: {masked}" if masked else type(error).__name__
+
+
+async def _within(tool: Tool, work: Any) -> Any:
+    try:
+        async with asyncio.timeout(tool.timeout) as deadline:
+            return await work
+    except TimeoutError:
+        if not deadline.expired():
+            raise
+        raise ToolError(
+            f"{tool.name} timed out after {tool.timeout:g} s, and its outcome is unknown."
+        ) from None

@@ -1,0 +1,1 @@
+"""Annotations to JSON Schema, and JSON to typed values."""

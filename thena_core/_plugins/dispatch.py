@@ -1,0 +1,115 @@
+"""Calls hook implementations, which pluggy cannot do because it cannot await."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from inspect import isawaitable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from thena_core._errors import ProviderError, ToolError
+from thena_core._plugins.registry import Implementation, Registry
+
+if TYPE_CHECKING:
+    from thena_core._steps.context import Context
+    from thena_core._types.trace import Event, Trace
+
+T = TypeVar("T")
+
+logger = logging.getLogger("thena")
+
+
+class Hooks:
+    """The implementations in force in one scope. `plugins` has the nearest scope first."""
+
+    def __init__(self, registry: Registry, plugins: Sequence[object]) -> None:
+        self.plugins = list({id(plugin): plugin for plugin in plugins}.values())
+        table = registry.implementations(self.plugins)
+        self.prompt = table["thena_prompt"]
+        self.tools = table["thena_tools"]
+        self.response = table["thena_response"]
+        self.error = table["thena_error"]
+        self.report = table["thena_report"]
+        self.event = table["thena_event"]
+        self.step = table["thena_step"]
+        self.chat = table["thena_chat"]
+        self.tool_call = table["thena_tool_call"]
+        self.redact = table["thena_redact"]
+        self.provider = table["thena_provider"]
+
+
+async def settle(value: Any) -> Any:
+    """The result of a user's function, whether that was async or not."""
+    return await value if isawaitable(value) else value
+
+
+async def chain(implementations: list[Implementation], ctx: Context, value: T) -> T:
+    try:
+        for implementation in implementations:
+            replacement = await settle(implementation(ctx, value))
+            if replacement is not None:
+                value = replacement
+    except Exception as error:
+        _blame_hook(ctx, error)
+        raise
+    return value
+
+
+async def first(implementations: list[Implementation], *arguments: object) -> Any:
+    for implementation in implementations:
+        value = await settle(implementation(*arguments))
+        if value is not None:
+            return value
+    return None
+
+
+async def around(
+    implementations: list[Implementation],
+    ctx: Context,
+    innermost: Callable[..., Awaitable[T]],
+    *subject: object,
+) -> T:
+    """`subject` is the request or the call. A hook that passes none on passes on its own."""
+    from_inside: list[Exception] = []
+
+    async def call(index: int, received: tuple[object, ...], *passed: object) -> Any:
+        subject = ctx._subject = passed or received
+        if index < len(implementations):
+            value = implementations[index](ctx, *subject, partial(call, index + 1, subject))
+            return await value if isawaitable(value) else value
+        try:
+            return await innermost(*subject)
+        except Exception as error:
+            from_inside.append(error)
+            raise
+
+    try:
+        result: T = await call(0, subject)
+    except Exception as error:
+        if error not in from_inside:
+            _blame_hook(ctx, error)
+        raise
+    return result
+
+
+def _blame_hook(ctx: Context, error: Exception) -> None:
+    # A broken guard must fail the run, even from inside a sub-agent. These two are answers.
+    if not isinstance(error, ToolError | ProviderError):
+        ctx._run.hook_failures.append(error)
+
+
+def notify_event(implementations: list[Implementation], event: Event) -> None:
+    for implementation in implementations:
+        try:
+            implementation(event)
+        except Exception:
+            logger.exception("A thena_event hook failed")
+
+
+async def notify_report(implementations: list[Implementation], trace: Trace) -> None:
+    for implementation in implementations:
+        try:
+            await settle(implementation(trace))
+        except Exception:
+            logger.exception("A thena_report hook failed")

@@ -1,0 +1,1 @@
+"""What a run keeps, what it tells observers, and how it does several things at once."""

@@ -1,0 +1,88 @@
+"""The one gate between content and observers."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from thena_core._convert.values import to_json
+from thena_core._errors import ConversionError
+from thena_core._plugins.registry import Implementation
+from thena_core._types.messages import Image, Message
+
+
+class Mask:
+    """Gives masked plain data, detached from the objects that the run goes on using."""
+
+    def __init__(self, redactors: list[Implementation]) -> None:
+        self._redactors = redactors
+
+    def text(self, text: str) -> str:
+        for redactor in self._redactors:
+            masked = redactor(text)
+            if masked is not None:
+                if not isinstance(masked, str):
+                    raise TypeError("thena_redact must return text or None")
+                text = masked
+        return text
+
+    def notes(self, notes: Mapping[str, Any]) -> dict[str, Any]:
+        shown = {}
+        for name, value in notes.items():
+            masked = self._data({name: _writable(value)})
+            shown[name] = masked.get(name, masked) if isinstance(masked, dict) else masked
+        return shown
+
+    def content(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self.text(value)
+        if value is None:
+            return None
+        if isinstance(value, BaseException):
+            return self.text(_writable(value))
+        if isinstance(value, Message):
+            return self._message(value)
+        if isinstance(value, Image):
+            return {"image": value.media_type, "bytes": len(value.data)}
+        if isinstance(value, tuple | list) and any(isinstance(p, Message | Image) for p in value):
+            return [self.content(part) for part in value]
+        return self._data(value)
+
+    def _message(self, message: Message) -> dict[str, Any]:
+        shown = {"role": message.role, "content": self.content(message.content)}
+        if message.reasoning:
+            shown["reasoning"] = self.text(message.reasoning)
+        if message.tool_calls:
+            shown["tool_calls"] = [
+                self._data(
+                    {"id": c.id, "name": c.name, "arguments": c.arguments, "source": c.source}
+                )
+                for c in message.tool_calls
+            ]
+        if message.call_id:
+            shown["call_id"] = self.text(message.call_id)
+        if message.is_error:
+            shown["is_error"] = True
+        return shown
+
+    def _data(self, value: Any) -> Any:
+        """Masked as JSON text, since a password is often known only by its field's name."""
+        try:
+            written = to_json(value)
+        except ConversionError:
+            return placeholder(value)
+        masked = self.text(written)
+        try:
+            return json.loads(masked)
+        except ValueError:
+            return masked
+
+
+def placeholder(value: object) -> str:
+    """Stands for an object with no JSON form. Its repr could hold anything."""
+    return f"<{type(value).__name__}>"
+
+
+def _writable(value: Any) -> Any:
+    return f"{type(value).__name__}: {value}" if isinstance(value, BaseException) else value

@@ -1,0 +1,155 @@
+"""A place in a run's tree, and the events that come from it."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from thena_core._errors import LimitError
+from thena_core._plugins.dispatch import Hooks, logger, notify_event
+from thena_core._runtime.execution import Execution
+from thena_core._runtime.masking import Mask
+from thena_core._types.result import Status
+from thena_core._types.trace import Event, Kind, Node, Phase
+from thena_core._types.usage import Meter, Usage
+
+MAX_NESTING = 100
+
+_PATH_ESCAPES = str.maketrans({"%": "%25", "/": "%2F", "#": "%23"})
+
+
+class Position:
+    """The observing half of `Context`. While nobody observes, it builds no node and no event."""
+
+    _node: Node | None = None
+    _children: dict[str, int] | None = None
+    _started = 0.0
+    _depth: int
+
+    def __init__(
+        self, run: Execution, parent: Position | None, kind: Kind, name: str, hooks: Hooks
+    ) -> None:
+        self._run = run
+        self._parent = parent
+        self._kind = kind
+        self._name = name
+        self._hooks = hooks
+        if parent is None:
+            self._number = self._depth = 1
+            self._meters: tuple[Meter, ...] = (run.meter,)
+            self._sinks: tuple[Callable[[Event], None], ...] = (
+                (run.feed.publish,) if run.feed else ()
+            )
+        else:
+            # Counted by name, so that the timing of other children cannot change an id.
+            counts = parent._children = parent._children or {}
+            segment = "chat" if kind == "chat" else name
+            self._number = counts[segment] = counts.get(segment, 0) + 1
+            self._meters, self._sinks = parent._meters, parent._sinks
+            self._depth = parent._depth + 1
+            if self._depth > MAX_NESTING:
+                raise LimitError(
+                    f"{name!r} is more than {MAX_NESTING} steps deep. Does it recurse?"
+                )
+        self._watched = bool(self._sinks or hooks.event)
+
+    @property
+    def node(self) -> Node:
+        """Where this is in the run's tree."""
+        if self._node is None:
+            parent = self._parent.node if self._parent else None
+            path = "chat" if self._kind == "chat" else self._name.translate(_PATH_ESCAPES)
+            if self._number > 1:
+                path += f"#{self._number}"
+            path = f"{parent.id}/{path}" if parent else path
+            self._node = Node(id=path, kind=self._kind, name=self._name, parent=parent)
+        return self._node
+
+    def note(self, **notes: Any) -> None:
+        """Tell observers something about this node, now. Notes are masked like all content."""
+        if not self._watched or self._run.finished:
+            return
+        if asyncio._get_running_loop() is self._run.loop:
+            self._emit("note", notes=notes)
+        else:
+            self._run.loop.call_soon_threadsafe(partial(self.note, **notes))
+
+    def redact(self, text: str) -> str:
+        """`text` as observers may see it: masked, or `"[hidden]"` when nothing can mask it."""
+        masked = self._masked(lambda mask: mask.text(text))
+        return "[hidden]" if masked is None else str(masked)
+
+    def charge(self, usage: Usage) -> None:
+        """Count usage that the kernel did not see, such as a paid API that a tool called."""
+        for meter in self._meters:
+            meter.add(usage)
+
+    def _masked(self, show: Callable[[Mask], Any]) -> Any:
+        if self._run.plugins.raw:
+            return show(Mask([]))
+        try:
+            return show(Mask(self._hooks.redact)) if self._hooks.redact else None
+        except Exception as error:
+            # Only the type: the message or the traceback could quote the secret.
+            logger.error("Masking failed with %s, so content is left out", type(error).__name__)
+            return None
+
+    def _listen(self, sink: Callable[[Event], None]) -> None:
+        self._sinks += (sink,)
+        self._watched = True
+
+    def _begin(self, content: Mapping[str, Any] | None = None, **plain: Any) -> None:
+        self._started = time.perf_counter()
+        self._meters += (Meter(),)
+        self._emit("start", content=content, plain=plain)
+
+    def _end(self, content: Mapping[str, Any], status: Status = "done", **plain: Any) -> None:
+        duration, usage = time.perf_counter() - self._started, self._meters[-1].read()
+        self._emit("end", None, content, plain, status=status, duration=duration, usage=usage)
+
+    def _end_early(self, interruption: BaseException) -> None:
+        ending = self._run.ending_for(interruption)
+        self._end(
+            {"error": ending.error} if ending.error else {"reason": ending.reason}, ending.status
+        )
+
+    def _emit(
+        self,
+        phase: Phase,
+        notes: Mapping[str, Any] | None = None,
+        content: Mapping[str, Any] | None = None,
+        plain: Mapping[str, Any] | None = None,
+        **outcome: Any,
+    ) -> None:
+        """`plain` is content of the kernel's own making, which needs no masking."""
+
+        def show(mask: Mask) -> dict[str, Any]:
+            shown = {name: mask.content(value) for name, value in (content or {}).items()}
+            return {"notes": mask.notes(notes or {}), "content": {**shown, **(plain or {})} or None}
+
+        visible = (notes or content or plain) and self._masked(show)
+        event = self._event(phase, **outcome, **(visible or {}))
+        for sink in self._sinks:
+            sink(event)
+        notify_event(self._hooks.event, event)
+
+    def _stream(self, delta: str | None) -> None:
+        """Real text for the run's own listeners. `None` withdraws what was sent."""
+        if self._run.feed and not self._run.finished:
+            self._run.feed.publish(self._event("text" if delta else "reset", content=delta))
+
+    def _event(self, phase: Phase, **fields: Any) -> Event:
+        node = self._node or self.node
+        return Event(
+            run_id=self._run.id,
+            node_id=node.id,
+            parent_id=node.parent.id if node.parent else None,
+            kind=node.kind,
+            name=node.name,
+            phase=phase,
+            time=time.time(),
+            **fields,
+        )

@@ -1,0 +1,1 @@
+"""Steps, how they nest, and the context that they are handed."""

@@ -1,0 +1,1 @@
+"""The values that agents, providers and plugins hand to each other."""

@@ -1,0 +1,86 @@
+"""What a run consumed, and what that costs."""
+
+from __future__ import annotations
+
+import attrs
+
+_AMOUNTS = ("input_tokens", "cached_tokens", "output_tokens", "cost_usd")
+
+
+@attrs.frozen(kw_only=True)
+class Usage:
+    """`None` is unknown, and a sum with an unknown part is unknown too.
+
+    `cached_tokens` is the part of `input_tokens` that came from the provider's prompt cache.
+    """
+
+    chat_calls: int = 0
+    tool_calls: int = 0
+    input_tokens: int | None = None
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+
+    def __add__(self, other: Usage) -> Usage:
+        meter = Meter()
+        meter.add(self)
+        meter.add(other)
+        return meter.read()
+
+
+class Meter:
+    """A running total of `Usage`."""
+
+    __slots__ = ("chat_calls", "tool_calls", *_AMOUNTS)
+
+    def __init__(self) -> None:
+        self.chat_calls = self.tool_calls = 0
+        self.input_tokens: int | None = 0
+        self.cached_tokens: int | None = 0
+        self.output_tokens: int | None = 0
+        self.cost_usd: float | None = 0.0
+
+    def add(self, usage: Usage) -> None:
+        self.chat_calls += usage.chat_calls
+        self.tool_calls += usage.tool_calls
+        self.add_amounts(usage, from_model=usage.chat_calls > 0)
+
+    def add_amounts(self, usage: Usage, *, from_model: bool) -> None:
+        for name in _AMOUNTS:
+            total, amount = getattr(self, name), getattr(usage, name)
+            if amount is not None and total is not None:
+                setattr(self, name, total + amount)
+            elif from_model:
+                setattr(self, name, None)
+
+    def read(self) -> Usage:
+        return Usage(
+            chat_calls=self.chat_calls,
+            tool_calls=self.tool_calls,
+            input_tokens=self.input_tokens,
+            cached_tokens=self.cached_tokens,
+            output_tokens=self.output_tokens,
+            cost_usd=self.cost_usd,
+        )
+
+
+@attrs.frozen(kw_only=True)
+class Price:
+    """Dollars per million tokens. Without `cached_input`, cached tokens cost as much as others."""
+
+    input: float = attrs.field(validator=attrs.validators.ge(0))
+    output: float = attrs.field(validator=attrs.validators.ge(0))
+    cached_input: float | None = attrs.field(
+        default=None, validator=attrs.validators.optional(attrs.validators.ge(0))
+    )
+
+    def cost(self, usage: Usage) -> float | None:
+        if usage.input_tokens is None or usage.output_tokens is None:
+            return None
+        cached = usage.cached_tokens or 0
+        cached_price = self.input if self.cached_input is None else self.cached_input
+        return (
+            (usage.input_tokens - cached) * self.input
+            + cached * cached_price
+            + usage.output_tokens * self.output
+        ) / 1e6
