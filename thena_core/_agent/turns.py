@@ -85,13 +85,15 @@ class Turns:
         # Most servers call no tool once they have a schema. So with tools on offer the schema
         # is only in the prompt, until an answer shows that the model needs holding to it.
         answer_now = self._must_answer or not self._tools
+        choice = self._tool_choice()
         chat = Chat(ctx, self._provider)
         if ctx._run.feed:
             chat.stream_to_listeners(tools=bool(self._tools))
         return chat, Request(
             messages=(*self._system, *self._talk.messages),
-            tools=self._specs,
-            tool_choice="none" if self._must_answer and self._tools else self._tool_choice(),
+            # Ollama and llama-server ignore a named choice, but cannot call what they do not see.
+            tools=(self._tools[choice].spec,) if choice and choice in self._tools else self._specs,
+            tool_choice="none" if self._must_answer and self._tools else choice,
             sampling=agent.sampling,
             output_schema=typed.schema if typed and answer_now else None,
             provider=self._provider,

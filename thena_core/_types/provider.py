@@ -38,6 +38,8 @@ class Sampling:
 
     def chosen(self) -> dict[str, Any]:
         """The settings that are set, by name, without `extra`."""
+        if self is NO_SAMPLING:
+            return {}
         return {name: value for name in _SETTINGS if (value := getattr(self, name)) is not None}
 
 

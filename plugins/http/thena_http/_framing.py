@@ -1,0 +1,78 @@
+"""Cuts a body into JSON documents, from raw bytes and in linear time.
+
+aiohttp's own line reader refuses a long line, and one tool call can be megabytes.
+"""
+
+from __future__ import annotations
+
+import codecs
+
+
+class Whole:
+    """A body that is one document."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        self._parts.append(chunk)
+        return []
+
+    def end(self) -> list[bytes]:
+        return [b"".join(self._parts).removeprefix(codecs.BOM_UTF8)]
+
+
+class _Lines(Whole):
+    _after_cr = False
+    _first = True
+
+    def _lines(self, chunk: bytes) -> list[bytes]:
+        """The lines that this chunk completes. They end in LF, CRLF or CR."""
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        lines = chunk.splitlines()
+        rest = lines.pop() if lines and not chunk.endswith((b"\n", b"\r")) else None
+        if lines and self._parts:
+            lines[0], self._parts = b"".join([*self._parts, lines[0]]), []
+        if lines and self._first:
+            lines[0], self._first = lines[0].removeprefix(codecs.BOM_UTF8), False
+        if rest:
+            self._parts.append(rest)
+        return lines
+
+    def end(self) -> list[bytes]:
+        # Servers leave the last line break out. A document that was really cut fails to parse.
+        self._after_cr = False
+        return self.feed(b"\n\n")
+
+
+class JsonLines(_Lines):
+    def feed(self, chunk: bytes) -> list[bytes]:
+        return [line for line in self._lines(chunk) if line.strip()]
+
+
+class ServerEvents(_Lines):
+    def __init__(self) -> None:
+        super().__init__()
+        self._data: list[bytes] = []
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        events, data = [], self._data
+        for line in self._lines(chunk):
+            if line:
+                if line[:5] == b"data:":
+                    data.append(line[5:])
+            elif data:
+                # The space after the colon means nothing to JSON, so it goes with the rest.
+                if event := b"\n".join(data).strip():
+                    events.append(event)
+                data.clear()
+        return events
+
+
+def framing_for(content_type: str) -> Whole:
+    kind = content_type.partition(";")[0].strip().lower()
+    if kind == "text/event-stream":
+        return ServerEvents()
+    return JsonLines() if kind.endswith(("ndjson", "jsonl", "jsonlines")) else Whole()
