@@ -1,0 +1,190 @@
+"""Puts a reply together, from one completion or from a stream of deltas."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from thena_core import FinishReason, Message, Opaque, Reply, ToolCall, Usage
+from thena_http import HttpError
+
+Json = dict[str, Any]
+
+_FINISH: dict[str | None, FinishReason] = {
+    "length": "length",
+    "max_tokens": "length",
+    "model_length": "length",
+    "content_filter": "content_filter",
+    "safety": "content_filter",
+    "recitation": "content_filter",
+}
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
+_REASONING_FIELDS = ("reasoning_content", "reasoning")
+
+
+class _Call:
+    def __init__(self, call_id: str | None) -> None:
+        self.id, self.name = call_id, ""
+        self.pieces: list[str] = []
+        self.value: object = None
+        self.extra: Json = {}
+
+    def whole(self) -> ToolCall:
+        arguments = "".join(self.pieces) if self.value is None else self.value
+        return ToolCall.parse(id=self.id, name=self.name, arguments=arguments)
+
+
+class ReplyReader:
+    def __init__(self, on_text: Callable[[str], None] | None, origin: str) -> None:
+        self._on_text, self._origin = on_text, origin
+        self._text: list[str] = []
+        self._aside: dict[str, list[str]] = {}
+        self._details: list[Json] = []
+        self._extra: Json = {}
+        self._calls: list[_Call] = []
+        self._open: dict[object, _Call] = {}
+        self._finish: str | None = None
+        self._usage: Json = {}
+        self._model = ""
+        self._answered = False
+
+    def feed(self, document: Json) -> None:
+        self._usage = document.get("usage") or self._usage
+        self._model = self._model or document.get("model") or ""
+        for choice in document.get("choices") or ():
+            if choice.get("index"):  # With `n` above 1 in `extra`, the first is the answer.
+                continue
+            self._answered = True
+            self._finish = choice.get("finish_reason") or self._finish
+            delta = choice.get("delta")
+            part = delta or choice.get("message") or {}
+            if text := part.get("content"):
+                if type(text) is not str:
+                    text = "".join(each["text"] for each in text if each["type"] == "text")
+                self._text.append(text)
+                if self._on_text:
+                    self._on_text(text)
+            if len(part) > 1 or not text:
+                self._feed_the_rest(part, streamed=bool(delta))
+
+    def _feed_the_rest(self, part: Json, *, streamed: bool) -> None:
+        for name, value in part.items():
+            if not value or name in ("content", "role"):
+                continue
+            if name == "tool_calls":
+                for each in value:
+                    self._feed_call(each, streamed=streamed)
+            elif name == "refusal" or name in _REASONING_FIELDS:
+                self._aside.setdefault(name, []).append(value)
+            elif name == "reasoning_details":
+                self._details += value
+            elif name == "extra_content":
+                self._extra[name] = value
+
+    def _feed_call(self, delta: Json, *, streamed: bool) -> None:
+        function = delta.get("function") or {}
+        name, arguments = function.get("name"), function.get("arguments")
+        call = self._continued(delta, name) if streamed else None
+        if call is None:
+            self._calls.append(call := _Call(delta.get("id")))
+        if streamed:
+            self._open[delta.get("index")] = self._open[None] = self._open[call.id] = call
+        call.name = call.name or name or ""
+        if isinstance(arguments, str):
+            call.pieces.append(arguments)
+        elif arguments:
+            call.value = arguments
+        if delta.get("extra_content"):
+            call.extra = {"extra_content": delta["extra_content"]}
+
+    def _continued(self, delta: Json, name: str | None) -> _Call | None:
+        """The call that this delta adds to. Servers omit the index, or give every call index 0."""
+        call_id, index = delta.get("id"), delta.get("index")
+        call = self._open.get(index)
+        if call_id and call and call.id != call_id:
+            if not name and call_id not in self._open:
+                return call  # Some servers put a new id on every piece.
+            call = self._open.get(call_id)
+        if call and name and call.name:
+            # A name opens a call, unless the server repeats it on every piece.
+            opens = str(delta["function"].get("arguments") or "").lstrip().startswith("{")
+            if name != call.name or (opens and _is_complete(call)):
+                return None
+        return call
+
+    def finish(self, whole: bool) -> Reply | None:
+        finish = self._finish and self._finish.lower()
+        if not (finish or whole) or finish in _BROKEN_OFF:
+            return None
+        if not self._answered:
+            raise HttpError("answered with no choices. Check base_url.", retryable=True)
+        calls = [call.whole() for call in self._calls]
+        reason = _FINISH.get(finish) or ("tool_calls" if calls else "stop")
+        kept: Json = {name: "".join(pieces) for name, pieces in self._aside.items()}
+        if refusal := kept.pop("refusal", None):
+            reason, self._text = "refusal", [refusal]
+        message = Message(
+            role="assistant",
+            content="".join(self._text),
+            tool_calls=calls,
+            reasoning=next(iter(kept.values()), None),
+            opaque=self._opaque(kept | self._extra),
+        )
+        return Reply(
+            message=message, finish_reason=reason, usage=_usage(self._usage), model=self._model
+        )
+
+    def _opaque(self, fields: Json) -> Opaque | None:
+        if self._details:
+            fields["reasoning_details"] = _joined(self._details)
+        data: Json = {"message": fields} if fields else {}
+        for call in self._calls:
+            if call.extra:
+                data["calls"] = [each.extra for each in self._calls]
+                break
+        return Opaque(provider=self._origin, data=data) if data else None
+
+
+def _is_complete(call: _Call) -> bool:
+    if call.value is not None:
+        return True
+    last = next((piece for piece in reversed(call.pieces) if piece.strip()), "")
+    return last.rstrip().endswith("}") and call.whole().problem is None
+
+
+def _joined(details: list[Json]) -> list[Json]:
+    """OpenRouter streams a reasoning block in pieces, and its signature covers the whole."""
+    blocks: list[Json] = []
+    texts: list[list[str]] = []
+    for piece in details:
+        field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(
+            piece.get("type", "")
+        )
+        last = blocks[-1] if blocks else {}
+        same = all(last.get(key) == piece.get(key) for key in ("type", "index"))
+        if not (field and same) or last.get("signature"):
+            blocks.append(last := dict(piece))
+            texts.append([])
+        last |= {key: value for key, value in piece.items() if value}
+        if field and piece.get(field):
+            texts[-1].append(piece[field])
+    for block, pieces in zip(blocks, texts, strict=True):
+        if pieces:
+            block[block["type"].removeprefix("reasoning.")] = "".join(pieces)
+    return blocks
+
+
+def _usage(usage: Json) -> Usage:
+    prompt, output = usage.get("prompt_tokens"), usage.get("completion_tokens")
+    if prompt is not None and output is not None:
+        # Gemini bills its thinking as output, but counts it only in the total.
+        output = max(output, (usage.get("total_tokens") or 0) - prompt)
+    cost = usage.get("cost")
+    return Usage(
+        chat_calls=1,
+        # No request has zero input, so a zero is a server that does not count.
+        input_tokens=prompt or None,
+        cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
+        output_tokens=output if prompt != 0 else None,
+        cost_usd=cost if isinstance(cost, int | float) else None,
+    )

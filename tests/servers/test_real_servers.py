@@ -1,0 +1,169 @@
+"""Whole tool loops on a real Ollama and a real llama-server, which `backends` starts.
+
+Their model is too small to choose a tool, but its template makes it repeat what follows "SAY ",
+and a tool's result. So a call still passes through inference and the server's own parser.
+"""
+
+import dataclasses
+import json
+import os
+
+import pytest
+from kit import add, results, run
+
+from thena_core import (
+    Agent,
+    Image,
+    IncompleteReplyError,
+    LimitError,
+    ProviderError,
+    Resources,
+    Sampling,
+    State,
+    Thena,
+)
+from thena_ollama import Ollama
+from thena_openai import OpenAI
+
+pytestmark = pytest.mark.servers
+
+
+def ollama(model="smol"):
+    return Ollama(model, base_url=os.environ["THENA_TEST_OLLAMA_URL"])
+
+
+def ollama_v1(model="smol"):
+    return OpenAI(model, base_url=os.environ["THENA_TEST_OLLAMA_URL"] + "/v1")
+
+
+def llama_server():
+    return OpenAI("smol", base_url=os.environ["THENA_TEST_LLAMA_URL"] + "/v1")
+
+
+every_server = pytest.mark.parametrize("server", [ollama, ollama_v1, llama_server])
+
+
+def say(name, **arguments):
+    return f"SAY <tool_call>{json.dumps({'name': name, 'arguments': arguments})}</tool_call>"
+
+
+def get_weather(city: str) -> str:
+    """Get the weather."""
+    return f"18C and cloudy in {city}"
+
+
+@dataclasses.dataclass
+class Verdict:
+    approved: bool
+
+
+@every_server
+@pytest.mark.parametrize("streamed", [False, True])
+async def test_a_tool_loop(server, streamed):
+    async with Thena(Agent("a", provider=server(), tools=[get_weather])) as app:
+        running = app.start(say("get_weather", city="Paris"), observe=streamed)
+        deltas = [text async for text in running.text()]
+        result = await running
+    assert result.output == "18C and cloudy in Paris"
+    assert result.state.history[1].tool_calls[0].source == "native"
+    assert (result.usage.chat_calls, result.usage.tool_calls) == (2, 1)
+    assert result.usage.input_tokens > result.usage.output_tokens > 0
+    assert ("".join(deltas), len(deltas) > 1) == (result.output * streamed, streamed)
+
+
+@every_server
+async def test_typed_output_is_held_to_its_schema(server):
+    result = await run(Agent("a", provider=server(), output=Verdict), "Is water wet?")
+    assert isinstance(result.output.approved, bool)
+
+
+@every_server
+async def test_typed_output_and_tools_work_together(server):
+    helper = Agent("a", provider=server(), tools=[get_weather], output=Verdict)
+    result = await run(helper, say("get_weather", city="Paris"))
+    assert results(result.state)[0].text == "18C and cloudy in Paris"
+    assert isinstance(result.output, Verdict)
+
+
+@every_server
+async def test_the_token_cap_holds_and_is_named(server):
+    with pytest.raises(IncompleteReplyError, match="max_tokens") as caught:
+        await run(
+            Agent("a", provider=server(), sampling=Sampling(max_tokens=2)), "SAY one two three four"
+        )
+    assert caught.value.result.usage.output_tokens == 2
+
+
+@every_server
+async def test_a_call_cut_by_the_cap_never_runs(server):
+    helper = Agent(
+        "a", provider=server(), tools=[get_weather], sampling=Sampling(max_tokens=25), max_fails=1
+    )
+    with pytest.raises((IncompleteReplyError, LimitError), match="max_tokens") as caught:
+        await run(helper, say("get_weather", city="Llanfairpwllgwyngyll in north Wales"))
+    assert caught.value.result.usage.tool_calls == 0
+
+
+@every_server
+async def test_a_run_stopped_in_a_tool_is_stored_and_continued_on_another_server(server):
+    def get_weather(city: str, ctx):
+        ctx.stop()
+
+    stopped = await run(
+        Agent("a", provider=ollama(), tools=[get_weather]), say("get_weather", city="Paris")
+    )
+    assert stopped.status == "stopped"
+    state = State.from_json(stopped.state.to_json())
+    assert (await run(Agent("a", provider=server()), "SAY hello", state=state)).output == "hello"
+
+
+@every_server
+async def test_a_stream_can_be_cancelled(server):
+    async with Thena(Agent("a", provider=server())) as app:
+        running = app.start("Tell me a very long story.")
+        async for _ in running.text():
+            running.cancel()
+        assert (await running).status == "cancelled"
+
+
+@pytest.mark.parametrize(
+    ("server", "named"), [(ollama, "context_size"), (llama_server, "context size")]
+)
+async def test_a_prompt_longer_than_the_context_is_an_error(server, named):
+    with pytest.raises(ProviderError, match=named):
+        await run(Agent("a", provider=server()), "word " * 3000)
+
+
+async def test_ollama_does_not_forget_the_prompt_to_make_room_for_the_answer():
+    sampling = Sampling(context_size=256, max_tokens=400)
+    with pytest.raises(IncompleteReplyError) as caught:
+        await run(Agent("a", provider=ollama(), sampling=sampling), "Tell me a very long story.")
+    assert caught.value.result.usage.output_tokens <= 256
+
+
+async def test_ollama_swallows_an_unknown_call_and_that_is_never_the_answer():
+    with pytest.raises(LimitError, match="empty"):
+        await run(Agent("a", provider=ollama(), tools=[add], max_fails=1), say("nope", x=1))
+
+
+async def test_ollama_names_the_fix_for_a_missing_model_a_wrong_address_and_a_blind_model():
+    with pytest.raises(ProviderError, match="ollama pull absent"):
+        await run(Agent("a", provider=ollama("absent")))
+    with pytest.raises(ProviderError, match="no /v1"):
+        await run(Agent("a", provider=Ollama("smol", base_url=ollama_v1().base_url)))
+    with pytest.raises(ProviderError, match="cannot see"):
+        await run(Agent("a", provider=ollama()), ["What is this?", Image(b"picture")])
+
+
+@pytest.mark.parametrize("server", [ollama, ollama_v1])
+async def test_embeddings_put_like_texts_together(server):
+    async with Resources() as resources:
+        cat, kitten, tax = await server("minilm").embed(["a cat", "a kitten", "tax law"], resources)
+    assert len(cat) == 384
+    assert sum(map(float.__mul__, cat, kitten)) > sum(map(float.__mul__, cat, tax))
+
+
+async def test_ollama_refuses_to_embed_part_of_a_text():
+    async with Resources() as resources:
+        with pytest.raises(ProviderError, match="context_size"):
+            await ollama("minilm").embed(["word " * 3000], resources)
