@@ -1,0 +1,28 @@
+"""An agent with a Markdown prompt and one tool, on a small model that runs in this process."""
+
+import datetime
+from pathlib import Path
+
+from thena_core import Agent, Sampling, Thena
+
+
+def weekday(date: datetime.date) -> str:
+    """Find the day of the week of a date."""
+    day = date.strftime("%A")
+    print(f"Tool:     weekday({date}) -> {day}")
+    return day
+
+
+calendar = Agent(
+    "calendar",
+    provider="local:HuggingFaceTB/SmolLM2-135M-Instruct",
+    instructions=Path(__file__).with_name("hello.md"),
+    tools=[weekday],
+    tool_choice="required",
+    sampling=Sampling(temperature=0),
+)
+
+question = "What day of the week was 1969-07-20?"
+print(f"Question: {question}")
+with Thena(calendar) as app:
+    print(f"Answer:   {app.run_sync(question).output}")

@@ -1,0 +1,65 @@
+"""The provider, which is also the plugin."""
+
+from __future__ import annotations
+
+import os
+
+import attrs
+
+from thena_core import ConfigError, Price, ProviderError, Reply, Request, Sampling, hookimpl
+from thena_local._files import Source
+from thena_local._worker import Worker
+
+
+def _text(path: str | os.PathLike[str]) -> str:
+    return os.fspath(path)
+
+
+def _optional_text(path: str | os.PathLike[str] | None) -> str | None:
+    return None if path is None else os.fspath(path)
+
+
+@attrs.frozen(eq=False)
+class Local:
+    """A model from the Hugging Face hub, a folder or a GGUF file, run in this process.
+
+    It is downloaded and loaded by its first call, and freed when the app closes.
+    """
+
+    model: str = attrs.field(default="", converter=_text)
+    sampling: Sampling | None = attrs.field(default=None, kw_only=True)
+    price: Price | None = attrs.field(default=None, kw_only=True)
+    think: bool | None = attrs.field(default=None, kw_only=True)
+    repeat_calls: bool = attrs.field(default=False, kw_only=True)
+    quantize: str | None = attrs.field(default=None, kw_only=True)
+    revision: str | None = attrs.field(default=None, kw_only=True)
+    token: str | None = attrs.field(default=None, kw_only=True, repr=False)
+    cache_dir: str | None = attrs.field(default=None, kw_only=True, converter=_optional_text)
+    hub_url: str | None = attrs.field(default=None, kw_only=True, repr=False)
+    progress: bool = attrs.field(default=True, kw_only=True)
+
+    @property
+    def name(self) -> str:
+        return "local"
+
+    @hookimpl
+    def thena_provider(self, name: str, model: str) -> Local | None:
+        return attrs.evolve(self, model=model) if name == self.name else None
+
+    async def chat(self, request: Request) -> Reply:
+        if not self.model:
+            raise ConfigError(
+                'Local needs a model, such as Local("HuggingFaceTB/SmolLM2-135M-Instruct").'
+            )
+        if any(message.images for message in request.messages):
+            raise ProviderError(
+                f"{self.model} was given an image, and the local provider reads only text. "
+                "Use a vision model through another provider, such as ollama."
+            )
+        source = Source(
+            self.model, self.revision, self.cache_dir, self.hub_url, self.token, self.progress
+        )
+        worker = await request.resources.get(
+            (Worker, source, self.quantize), lambda: Worker(source, self.quantize)
+        )
+        return await worker.reply(request, think=self.think, repeat_calls=self.repeat_calls)
