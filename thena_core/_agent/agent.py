@@ -20,7 +20,7 @@ from thena_core._errors import ConfigError, require_positive
 from thena_core._plugins.dispatch import first, settle
 from thena_core._steps.context import Context
 from thena_core._steps.step import Step, check_name, record
-from thena_core._types.provider import NO_SAMPLING, Provider, Sampling
+from thena_core._types.provider import NO_SAMPLING, Provider, Sampling, ToolSpec
 from thena_core._types.trace import Kind
 
 Output_co = TypeVar("Output_co", covariant=True, default=str)
@@ -72,6 +72,7 @@ class Agent(Step[Output_co]):
     _file: MarkdownFile | None = attrs.field(init=False, default=None)
     _typed: TypedOutput | None = attrs.field(init=False, default=None)
     _tools_by_name: dict[str, Tool] = attrs.field(init=False)
+    _specs: tuple[ToolSpec, ...] = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:
         check_name(self.name)
@@ -79,6 +80,7 @@ class Agent(Step[Output_co]):
         require_positive("max_turns", self.max_turns)
         require_positive("max_fails", self.max_fails)
         object.__setattr__(self, "_tools_by_name", by_name(self.tools))
+        object.__setattr__(self, "_specs", tuple(tool.spec for tool in self.tools))
         if isinstance(self.instructions, os.PathLike):
             object.__setattr__(self, "_file", MarkdownFile(self.instructions))
         elif not callable(self.instructions):
@@ -95,7 +97,7 @@ class Agent(Step[Output_co]):
     def _prepare(self, ctx: Context) -> None:
         ctx.agent = self
 
-    async def _instructions(self, ctx: Context) -> str:
+    async def _read_instructions(self, ctx: Context) -> str:
         if self._file:
             return self._file.text()
         if isinstance(self.instructions, str):

@@ -30,18 +30,8 @@ class Conversation:
 
     def reject(self, answer: Message, why: str) -> None:
         if answer.text.strip():
-            self.add(attrs.evolve(self.signed(answer), is_error=True))
+            self.add(attrs.evolve(answer, author=self._author, is_error=True))
         self.tell(why)
-
-    def signed(self, reply: Message) -> Message:
-        return Message(
-            role="assistant",
-            content=reply.content,
-            tool_calls=reply.tool_calls,
-            author=self._author,
-            reasoning=reply.reasoning,
-            opaque=reply.opaque,
-        )
 
 
 def _as_seen_by(author: str, history: list[Message]) -> list[Message]:
@@ -50,7 +40,7 @@ def _as_seen_by(author: str, history: list[Message]) -> list[Message]:
         if message.author is None or message.author == author:
             seen.append(message)
         elif message.role == "assistant" and not message.tool_calls and not message.is_error:
-            seen.append(message.translated(_labelled))
+            seen.append(_labelled(message))
     return seen
 
 
@@ -70,9 +60,10 @@ def _paired(messages: list[Message]) -> list[Message]:
                 del unanswered[message.call_id]
                 paired.append(message)
             continue
-        paired += map(_missing_result, unanswered)
+        if unanswered or message.tool_calls:
+            paired += map(_missing_result, unanswered)
+            unanswered = {call.id: None for call in message.tool_calls}
         paired.append(message)
-        unanswered = dict.fromkeys(call.id for call in message.tool_calls)
     return [*paired, *map(_missing_result, unanswered)]
 
 

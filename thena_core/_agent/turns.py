@@ -40,17 +40,19 @@ class Turns:
         self._agent, self._ctx, self._provider = agent, ctx, provider
         self._talk = Conversation(agent.name, ctx.state.history)
         self._tools = agent._tools_by_name
-        self._specs = tuple(tool.spec for tool in agent.tools)
+        self._specs = agent._specs
         self._system: tuple[Message, ...] = ()
         self._must_call = agent.tool_choice
         self._must_answer = False
+        self._memo: dict[Any, Any] = {}
 
     async def run(self) -> Any:
         agent, fails = self._agent, 0
         for _ in range(agent.max_turns):
             chat, request = await self._prepare()
             reply = await chat.run(request)
-            _require_whole(reply)
+            if reply.finish_reason in _INCOMPLETE:
+                _refuse_half_an_answer(reply)
             if reply.message.tool_calls:
                 failure = await self._call_tools(reply.message)
             else:
@@ -73,7 +75,9 @@ class Turns:
 
     async def _prepare(self) -> tuple[Chat, Request]:
         agent, ctx, typed = self._agent, self._ctx, self._agent._typed
-        instructions = await agent._instructions(ctx)
+        instructions = agent.instructions
+        if type(instructions) is not str:
+            instructions = await agent._read_instructions(ctx)
         if ctx._hooks.prompt:
             instructions = await chain(ctx._hooks.prompt, ctx, instructions)
         if ctx._hooks.tools:
@@ -85,7 +89,7 @@ class Turns:
         # Most servers call no tool once they have a schema. So with tools on offer the schema
         # is only in the prompt, until an answer shows that the model needs holding to it.
         answer_now = self._must_answer or not self._tools
-        choice = self._tool_choice()
+        choice = self._must_call and self._tool_choice(self._must_call)
         chat = Chat(ctx, self._provider)
         if ctx._run.feed:
             chat.stream_to_listeners(tools=bool(self._tools))
@@ -100,6 +104,7 @@ class Turns:
             on_text=chat.on_text,
             on_retry=chat.on_retry,
             resources=ctx._run.resources,
+            memo=self._memo,
         )
 
     def _offer(self, offered: list[Any]) -> None:
@@ -110,9 +115,8 @@ class Turns:
         self._tools = by_name(made.get(each, each) for each in offered)
         self._specs = tuple(tool.spec for tool in self._tools.values())
 
-    def _tool_choice(self) -> str | None:
-        choice = self._must_call
-        if choice is None or choice in self._tools or (choice == "required" and self._tools):
+    def _tool_choice(self, choice: str) -> str:
+        if choice in self._tools or (choice == "required" and self._tools):
             return choice
         raise ConfigError(
             f"{self._agent.name!r} has tool_choice={choice!r}, but no such tool is on offer. "
@@ -128,8 +132,11 @@ class Turns:
         finally:
             # Calls and results enter the history together, whatever has happened.
             results = [call.message(self._agent.name) for call in calls]
-            self._talk.add(self._talk.signed(message), *results)
-        return results[-1].text if all(result.is_error for result in results) else None
+            self._talk.add(message._signed(self._agent.name), *results)
+        for result in results:
+            if not result.is_error:
+                return None
+        return results[-1].text
 
     async def _accept(self, message: Message) -> Any:
         """The answer in `message`, or a `ToolError` with what to tell the model."""
@@ -145,7 +152,7 @@ class Turns:
             self._must_answer = True
             answer = typed.read(text)
             self._must_answer = False
-        message = self._talk.signed(message)
+        message = message._signed(self._agent.name)
         if ctx._hooks.response:
             before = output_content(answer)
             answer = await chain(ctx._hooks.response, ctx, answer)
@@ -155,9 +162,9 @@ class Turns:
         return answer
 
 
-def _require_whole(reply: Reply) -> None:
-    cause = _INCOMPLETE.get(reply.finish_reason)
-    if cause and not (reply.finish_reason == "length" and reply.message.tool_calls):
+def _refuse_half_an_answer(reply: Reply) -> None:
+    cause = _INCOMPLETE[reply.finish_reason]
+    if not (reply.finish_reason == "length" and reply.message.tool_calls):
         said = f" It said: {reply.message.text[:300]}" if reply.finish_reason == "refusal" else ""
         error = IncompleteReplyError(f"The reply of {reply.model} {cause}{said}")
         error.reply = reply

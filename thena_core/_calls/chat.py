@@ -14,7 +14,6 @@ from thena_core._plugins.dispatch import around, settle
 from thena_core._runtime.execution import Sent
 from thena_core._types.messages import Message, ToolCall
 from thena_core._types.provider import Provider, Reply, Request, ignore_retry
-from thena_core._types.usage import Usage
 
 if TYPE_CHECKING:
     from thena_core._steps.context import Context
@@ -66,10 +65,11 @@ class Chat:
     _attempts = 0
 
     def __init__(self, parent: Context, provider: Provider) -> None:
-        self._ctx = parent._child("chat", provider.model)
+        seen = parent._watched or parent._hooks.chat
+        self._ctx = parent._child("chat", provider.model) if seen else parent
 
     def stream_to_listeners(self, *, tools: bool) -> None:
-        self._speech = Speech(self._ctx._stream, self.withdraw, tools=tools)
+        self._speech = Speech(self._ctx._stream, self._ctx._withdraw, tools=tools)
         self.on_text = self._speech.feed
 
     def stream_to_caller(self, request: Request) -> None:
@@ -79,7 +79,7 @@ class Chat:
             self.on_text = self._speech.feed
 
     def withdraw(self) -> None:
-        self._ctx._stream(None)
+        self._ctx._withdraw()
 
     def on_retry(self, **notes: object) -> None:
         if notes:
@@ -91,9 +91,8 @@ class Chat:
     async def run(self, request: Request) -> Reply:
         ctx = self._ctx
         ctx._run.checkpoint()
-        self._request = request
         if ctx._watched:
-            content, plain = self._what_is_new(request)
+            content, plain = self._what_is_new(request) if ctx._shows_content else ({}, {})
             ctx._begin(content, **plain)
         try:
             reply = await (self._hooked(request) if ctx._hooks.chat else self._call(request))
@@ -110,15 +109,18 @@ class Chat:
         return reply
 
     async def _hooked(self, request: Request) -> Reply:
-        ctx = self._ctx
+        ctx, shown = self._ctx, request
 
         async def call(request: Request) -> Reply:
-            if ctx._watched and _differ(request, self._request):
+            nonlocal shown
+            if ctx._watched and (request.messages, request.tools) != (shown.messages, shown.tools):
                 # Observers are owed the prompt that the model saw.
-                self._request = request
+                shown = request
                 ctx._emit("note", None, *self._what_is_new(request))
-            reply = await self._call(request)
-            return _with_ids(reply, ctx._run.call_ids, claim=False)
+            # Hooks see the ids, but only the reply that they return may keep them.
+            reply = _with_ids(await self._call(request), ctx._run.call_ids)
+            ctx._run.call_ids.difference_update(each.id for each in reply.message.tool_calls)
+            return reply
 
         reply = await around(ctx._hooks.chat, ctx, call, request)
         if not isinstance(reply, Reply):
@@ -142,9 +144,16 @@ class Chat:
         for meter in ctx._meters:
             meter.chat_calls += 1
         reply = await provider.chat(request)
-        message, usage = _understood(reply, request), _priced(reply.usage, provider)
+        message, usage, price = reply.message, reply.usage, getattr(provider, "price", None)
+        if message.content or reply.finish_reason == "length":
+            message = _understood(reply, request)
+        if price or usage.chat_calls != 1:
+            cost = price.cost(usage) if price else None
+            usage = attrs.evolve(
+                usage, chat_calls=1, cost_usd=usage.cost_usd if cost is None else cost
+            )
         for meter in ctx._meters:
-            meter.add_amounts(usage, from_model=True)
+            meter.add_amounts(usage)
         if message is reply.message and usage is reply.usage and reply.model:
             return reply
         model, finish = reply.model or provider.model, reply.finish_reason
@@ -174,10 +183,6 @@ class Chat:
         return content, plain
 
 
-def _differ(one: Request, other: Request) -> bool:
-    return one.messages != other.messages or one.tools != other.tools
-
-
 def _understood(reply: Reply, request: Request) -> Message:
     """The message, with reasoning and calls moved out of its text and cut calls disarmed."""
     message = reply.message
@@ -198,28 +203,18 @@ def _understood(reply: Reply, request: Request) -> Message:
     return message
 
 
-def _priced(usage: Usage, provider: Provider) -> Usage:
-    price = getattr(provider, "price", None)
-    if price is None and usage.chat_calls == 1:
-        return usage
-    cost = price.cost(usage) if price else None
-    return attrs.evolve(usage, chat_calls=1, cost_usd=usage.cost_usd if cost is None else cost)
-
-
-def _with_ids(reply: Reply, taken: set[str], *, claim: bool = True) -> Reply:
+def _with_ids(reply: Reply, taken: set[str]) -> Reply:
     """Servers leave ids out, or number each reply's calls from the start."""
-    calls: list[ToolCall] = []
-    own: set[str] = set()
-    changed = False
-    for call in reply.message.tool_calls:
-        call_id, number = call.id, len(taken) + len(own)
-        while not call_id or call_id in taken or call_id in own:
+    calls = reply.message.tool_calls
+    renamed: dict[int, ToolCall] = {}
+    for position, call in enumerate(calls):
+        call_id, number = call.id, len(taken)
+        while not call_id or call_id in taken:
             # Nine letters and digits, which is the only form that Mistral's models take.
-            call_id, number, changed = f"call{number:05}", number + 1, True
-        own.add(call_id)
-        calls.append(call if call_id == call.id else attrs.evolve(call, id=call_id))
-    if claim:
-        taken |= own
-    if not changed:
+            call_id, number = f"call{number:05}", number + 1
+            renamed[position] = attrs.evolve(call, id=call_id)
+        taken.add(call_id)
+    if not renamed:
         return reply
+    calls = tuple(renamed.get(position, call) for position, call in enumerate(calls))
     return attrs.evolve(reply, message=attrs.evolve(reply.message, tool_calls=calls))

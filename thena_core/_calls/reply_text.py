@@ -111,7 +111,7 @@ class Speech:
         self._said: list[str] = []
         self._held = ""
         self._thought = False
-        self._mode: Callable[[str], None] | None = self._opening  # `None` is plain text.
+        self._mode: Callable[[Speech, str], None] | None = Speech._opening  # `None` is plain text.
 
     def restart(self) -> None:
         self._withdraw()
@@ -120,7 +120,7 @@ class Speech:
     def feed(self, delta: str) -> None:
         if self._mode or (self._tools and "<" in delta):
             held, self._held = self._held, ""
-            (self._mode or self._watching)(held + delta)
+            (self._mode or Speech._watching)(self, held + delta)
         elif delta:
             self._said.append(delta)
             self._say(delta)
@@ -143,7 +143,7 @@ class Speech:
         text = start if self._thought else text
         undecided = len(text) < _ENOUGH_TO_TELL
         if opened:
-            self._mode = self._thinking
+            self._mode = Speech._thinking
             self._thinking(start)
         elif self._tools and _CALL_START.match(start):
             self._mode = _mute
@@ -157,7 +157,7 @@ class Speech:
     def _thinking(self, text: str) -> None:
         _, closed, rest = text.partition(_THINK_END)
         if closed:
-            self._thought, self._mode = True, self._opening
+            self._thought, self._mode = True, Speech._opening
             self._opening(rest)
         else:
             self._held = text[-len(_THINK_END) :]
@@ -169,11 +169,11 @@ class Speech:
             if (tag := text.find(_CALL)) >= 0:
                 self._mode, text = _mute, text[:tag]
             elif (tag := text.rfind("<")) >= 0 and _CALL.startswith(text[tag:]):
-                self._mode, self._held, text = self._watching, text[tag:], text[:tag]
+                self._mode, self._held, text = Speech._watching, text[tag:], text[:tag]
         if text:
             self._said.append(text)
             self._say(text)
 
 
-def _mute(text: str) -> None:
+def _mute(speech: Speech, text: str) -> None:
     """From here on, only the finished reply can tell what is answer text."""

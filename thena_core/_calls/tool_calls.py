@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any
 
@@ -36,8 +36,11 @@ class Invocation:
     def __init__(self, agent_ctx: Context, tools: Mapping[str, Tool], call: ToolCall) -> None:
         self._tools = tools
         self._call = call
-        # A name that the model made up is content, and must not reach observers unmasked.
-        self._ctx = agent_ctx._child("tool", call.name if call.name in tools else "unknown_tool")
+        self._ctx, tool = agent_ctx, tools.get(call.name)
+        if agent_ctx._watched or agent_ctx._hooks.tool_call or (tool and tool._binding.contexts):
+            # A name that the model made up is content, and must not reach observers unmasked.
+            self._ctx = agent_ctx._child("tool", call.name if tool else "unknown_tool")
+            self._ctx._subject = (call,)
         self.result = _NOT_RUN
 
     def message(self, author: str) -> Message:
@@ -94,7 +97,7 @@ class Invocation:
         if call.problem:
             raise ToolError(f"{call.problem} The tool did not run.")
         try:
-            return tool, tool._binding.reader.read(copy_json(call.arguments))
+            return tool, tool._binding.reader.read(call.arguments)
         except ConversionError as error:
             raise ToolError(f"Invalid arguments for {tool.name}. {error}") from None
 
@@ -102,12 +105,12 @@ class Invocation:
         ctx = self._ctx
         tool, values = self._validate(call)
         ctx._run.checkpoint()
-        ctx._subject = ctx._subject or (call,)
         for meter in ctx._meters:
             meter.tool_calls += 1
         self.result = _INTERRUPTED
         try:
-            work = self._call_function(tool, values)
+            function = tool._binding.bind(values, ctx)
+            work = function() if tool._binding.is_async else self._in_a_thread(function)
             value = await (work if tool.timeout is None else _within(tool, work))
         except asyncio.CancelledError:
             task = asyncio.current_task()
@@ -125,10 +128,7 @@ class Invocation:
         except ConversionError as error:
             raise ToolError(f"The tool ran, but its result is lost. {error}") from None
 
-    async def _call_function(self, tool: Tool, values: dict[str, Any]) -> Any:
-        function = tool._binding.bind(values, self._ctx)
-        if tool._binding.is_async:
-            return await function()
+    async def _in_a_thread(self, function: Callable[[], Any]) -> Any:
         value = await self._ctx._run.workers.run(function)
         return await value if isawaitable(value) else value
 

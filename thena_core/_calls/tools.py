@@ -68,7 +68,7 @@ class _Binding:
         self.function = function
         self.is_async = signature.is_async(function)
         self.fields: list[Field] = []
-        self._contexts: list[str] = []
+        self.contexts: list[str] = []
         self._by_position: dict[str, Any] = {}
         for parameter in signature.open_parameters(function):
             self._add(parameter, described=schema is not None)
@@ -90,14 +90,16 @@ class _Binding:
         if parameter.kind is parameter.POSITIONAL_ONLY:
             self._by_position[parameter.name] = parameter.default
         if _is_context(annotation) or (parameter.name == "ctx" and annotation is Any):
-            self._contexts.append(parameter.name)
+            self.contexts.append(parameter.name)
         else:
             required = parameter.default is parameter.empty
             self.fields.append(Field(parameter.name, annotation, required, parameter.default))
 
     def bind(self, values: dict[str, Any], ctx: Position) -> Callable[[], Any]:
-        for name in self._contexts:
+        for name in self.contexts:
             values[name] = ctx
+        if not self._by_position:
+            return partial(self.function, **values)
         positional = [values.pop(name, default) for name, default in self._by_position.items()]
         return partial(self.function, *positional, **values)
 

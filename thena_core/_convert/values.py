@@ -34,7 +34,7 @@ def convert(value: Any, annotation: TypeForm[T], name: str = "value") -> T:
 
 
 class FieldReader:
-    """Converts the named values of one signature, reporting every problem at once."""
+    """Converts the named values of one signature, into copies, with every problem at once."""
 
     def __init__(self, fields: Iterable[Field], *, allow_others: bool = False) -> None:
         fields = list(fields)
@@ -50,11 +50,11 @@ class FieldReader:
                 typed[name] = value
             elif annotation is not ...:
                 try:
-                    typed[name] = convert(value, annotation, name)
+                    typed[name] = convert(copy_json(value), annotation, name)
                 except ConversionError as error:
                     found.append(str(error))
             elif self._allow_others:
-                typed[name] = value
+                typed[name] = copy_json(value)
             elif len(found) < _MAX_PROBLEMS:
                 found.append(f"{name}: unknown. {suggest(name, self._annotations)}")
         for name in self._required:
@@ -103,7 +103,9 @@ def from_json(text: str | bytes, annotation: TypeForm[T]) -> T:
 def parse_model_json(text: str) -> Any:
     """Parse JSON that a model wrote. Unlike faster parsers, this keeps long integers exact."""
     try:
-        value = MODEL_DECODER.decode(text)
+        value, end = MODEL_DECODER.raw_decode(text := text.strip())
+        if end < len(text):
+            raise ValueError("more text follows it")
     except RecursionError:
         raise ConversionError(_TOO_DEEP) from None
     except ValueError as error:

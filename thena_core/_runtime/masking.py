@@ -27,14 +27,19 @@ class Mask:
                 text = masked
         return text
 
-    def notes(self, notes: Mapping[str, Any]) -> dict[str, Any]:
+    def event(
+        self, notes: Mapping[str, Any], content: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        return self._notes(notes), {name: self._content(value) for name, value in content.items()}
+
+    def _notes(self, notes: Mapping[str, Any]) -> dict[str, Any]:
         shown = {}
         for name, value in notes.items():
             masked = self._data({name: _writable(value)})
             shown[name] = masked.get(name, masked) if isinstance(masked, dict) else masked
         return shown
 
-    def content(self, value: Any) -> Any:
+    def _content(self, value: Any) -> Any:
         if isinstance(value, str):
             return self.text(value)
         if value is None:
@@ -46,11 +51,11 @@ class Mask:
         if isinstance(value, Image):
             return {"image": value.media_type, "bytes": len(value.data)}
         if isinstance(value, tuple | list) and any(isinstance(p, Message | Image) for p in value):
-            return [self.content(part) for part in value]
+            return [self._content(part) for part in value]
         return self._data(value)
 
     def _message(self, message: Message) -> dict[str, Any]:
-        shown = {"role": message.role, "content": self.content(message.content)}
+        shown = {"role": message.role, "content": self._content(message.content)}
         if message.reasoning:
             shown["reasoning"] = self.text(message.reasoning)
         if message.tool_calls:

@@ -87,11 +87,15 @@ class Position:
         for meter in self._meters:
             meter.add(usage)
 
+    @property
+    def _shows_content(self) -> bool:
+        return bool(self._hooks.redact) or self._run.plugins.raw
+
     def _masked(self, show: Callable[[Mask], Any]) -> Any:
-        if self._run.plugins.raw:
-            return show(Mask([]))
+        """`None` when nothing can mask."""
+        redactors = [] if self._run.plugins.raw else self._hooks.redact
         try:
-            return show(Mask(self._hooks.redact)) if self._hooks.redact else None
+            return show(Mask(redactors)) if self._shows_content else None
         except Exception as error:
             # Only the type: the message or the traceback could quote the secret.
             logger.error("Masking failed with %s, so content is left out", type(error).__name__)
@@ -108,7 +112,7 @@ class Position:
 
     def _end(self, content: Mapping[str, Any], status: Status = "done", **plain: Any) -> None:
         duration, usage = time.perf_counter() - self._started, self._meters[-1].read()
-        self._emit("end", None, content, plain, status=status, duration=duration, usage=usage)
+        self._emit("end", None, content, plain, duration, status, usage)
 
     def _end_early(self, interruption: BaseException) -> None:
         ending = self._run.ending_for(interruption)
@@ -122,26 +126,38 @@ class Position:
         notes: Mapping[str, Any] | None = None,
         content: Mapping[str, Any] | None = None,
         plain: Mapping[str, Any] | None = None,
-        **outcome: Any,
+        *outcome: Any,
     ) -> None:
         """`plain` is content of the kernel's own making, which needs no masking."""
-
-        def show(mask: Mask) -> dict[str, Any]:
-            shown = {name: mask.content(value) for name, value in (content or {}).items()}
-            return {"notes": mask.notes(notes or {}), "content": {**shown, **(plain or {})} or None}
-
-        visible = (notes or content or plain) and self._masked(show)
-        event = self._event(phase, **outcome, **(visible or {}))
+        shown = None
+        if (notes or content or plain) and self._shows_content:
+            shown = self._masked(lambda mask: mask.event(notes or {}, content or {}))
+        if shown is None:
+            event = self._event(phase, {}, None, *outcome)
+        else:
+            event = self._event(phase, shown[0], {**shown[1], **(plain or {})} or None, *outcome)
         for sink in self._sinks:
             sink(event)
         notify_event(self._hooks.event, event)
 
-    def _stream(self, delta: str | None) -> None:
-        """Real text for the run's own listeners. `None` withdraws what was sent."""
+    def _stream(self, delta: str) -> None:
+        """Real text, for the run's own listeners alone."""
         if self._run.feed and not self._run.finished:
-            self._run.feed.publish(self._event("text" if delta else "reset", content=delta))
+            self._run.feed.publish(self._event("text", {}, delta))
 
-    def _event(self, phase: Phase, **fields: Any) -> Event:
+    def _withdraw(self) -> None:
+        if self._run.feed:
+            self._run.feed.publish(self._event("reset", {}, None))
+
+    def _event(
+        self,
+        phase: Phase,
+        notes: dict[str, Any],
+        content: Any,
+        duration: float | None = None,
+        status: Status | None = None,
+        usage: Usage | None = None,
+    ) -> Event:
         node = self._node or self.node
         return Event(
             run_id=self._run.id,
@@ -151,5 +167,9 @@ class Position:
             name=node.name,
             phase=phase,
             time=time.time(),
-            **fields,
+            duration=duration,
+            status=status,
+            usage=usage,
+            notes=notes,
+            content=content,
         )

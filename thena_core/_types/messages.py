@@ -3,37 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal
 
 import attrs
 
 from thena_core._convert.values import check_depth, parse_model_json, to_json
 from thena_core._errors import ConfigError, ConversionError
-
-T = TypeVar("T")
-
-
-class Translatable:
-    """Every turn sends the whole history again, so each part is translated only once."""
-
-    __slots__ = ("_translations",)
-    _translations: dict[Any, Any]
-
-    def __attrs_post_init__(self) -> None:
-        object.__setattr__(self, "_translations", {})
-
-    def translated(self, translate: Callable[[Self], T]) -> T:
-        """`translate(self)`, remembered. Pass a module-level function; never edit the result."""
-        try:
-            done: T | None = self._translations.get(translate)
-        except AttributeError:  # A copy or an unpickled one has only the fields.
-            self.__attrs_post_init__()
-            done = None
-        if done is None:
-            done = self._translations[translate] = translate(self)
-        return done
 
 
 @attrs.frozen
@@ -63,18 +40,18 @@ class Image:
 Content = str | tuple[str | Image, ...]
 
 
-def encodable(text: str) -> str:
+def _encodable(text: str) -> str:
     """Lone surrogates, as in an undecodable file name, would make every later request fail."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _checked(content: str | Image | Sequence[str | Image]) -> Content:
     if isinstance(content, str):
-        return encodable(content)
+        return content if content.isascii() else _encodable(content)
     parts = content if isinstance(content, list | tuple) else (content,)
     if not all(isinstance(part, str | Image) for part in parts):
         raise ConversionError("content: expected text, an Image, or a list of those")
-    return tuple(encodable(part) if isinstance(part, str) else part for part in parts)
+    return tuple(_encodable(part) if isinstance(part, str) else part for part in parts)
 
 
 def to_content(value: object) -> Content:
@@ -93,7 +70,8 @@ def text_of(content: Content) -> str:
     return "\n\n".join(part for part in content if isinstance(part, str))
 
 
-@attrs.frozen(kw_only=True)
+# The classes that every turn makes have no slots: frozen ones are quicker to build without.
+@attrs.frozen(kw_only=True, slots=False)
 class ToolCall:
     """A model's wish to run a tool. With `problem` set it cannot run, and the model is told why."""
 
@@ -117,11 +95,8 @@ class ToolCall:
             return cls(id=id or "", name=name, problem=f"The arguments are {error}.")
         return cls(id=id or "", name=name, arguments=arguments or {})
 
-    def arguments_json(self) -> str:
-        return encodable(to_json(self.arguments))
 
-
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, slots=False)
 class ToolResult:
     content: Content = attrs.field(converter=_checked)
     is_error: bool = False
@@ -139,8 +114,8 @@ def _calls(calls: Sequence[ToolCall]) -> tuple[ToolCall, ...]:
     return tuple(calls)
 
 
-@attrs.frozen(kw_only=True)
-class Message(Translatable):
+@attrs.frozen(kw_only=True, slots=False)
+class Message:
     """One turn. `author` is the step that wrote it, or `None` for the caller's own messages."""
 
     role: Literal["system", "user", "assistant", "tool"]
@@ -151,6 +126,12 @@ class Message(Translatable):
     author: str | None = None
     reasoning: str | None = None
     opaque: Opaque | None = None
+
+    def _signed(self, author: str) -> Message:
+        """`attrs.evolve(self, author=author)` at a tenth of the cost."""
+        signed = object.__new__(Message)
+        vars(signed).update(vars(self), author=author)
+        return signed
 
     @property
     def text(self) -> str:

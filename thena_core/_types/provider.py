@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 import attrs
 
-from thena_core._types.messages import Message, Translatable
+from thena_core._types.messages import Message
 from thena_core._types.resources import Resources
 from thena_core._types.usage import Usage
+
+T = TypeVar("T")
 
 FinishReason = Literal["stop", "tool_calls", "length", "refusal", "content_filter"]
 
@@ -47,13 +49,23 @@ _SETTINGS = [field.name for field in attrs.fields(Sampling) if field.name != "ex
 NO_SAMPLING = Sampling()
 
 
-@attrs.frozen(kw_only=True)
-class ToolSpec(Translatable):
+@attrs.frozen(kw_only=True, slots=False)
+class ToolSpec:
     """What the model is told about a tool."""
 
     name: str
     description: str
     schema: dict[str, Any]
+
+    def translated(self, translate: Callable[[ToolSpec], T]) -> T:
+        """`translate(self)`, remembered. Pass a module-level function; never edit the result."""
+        known: dict[Any, T] = vars(self).setdefault("_translations", {})
+        return (
+            known[translate] if translate in known else known.setdefault(translate, translate(self))
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return attrs.asdict(self, recurse=False)
 
 
 def ignore_retry(**notes: object) -> None:
@@ -73,12 +85,13 @@ def _specs(tools: Sequence[ToolSpec]) -> tuple[ToolSpec, ...]:
     return tuple(tools)
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, slots=False)
 class Request:
     """One model call. `tool_choice` is `None`, `"required"`, `"none"` or a tool's name.
 
     A provider streams to `on_text` when that is set, and calls `on_retry(**notes)` before it
-    starts over, so that listeners drop the text they have.
+    starts over, so that listeners drop the text they have. The requests of one agent's task share
+    `memo`, where a provider may keep what it has translated so far.
     """
 
     messages: tuple[Message, ...] = attrs.field(converter=_messages)
@@ -90,9 +103,10 @@ class Request:
     on_text: Callable[[str], None] | None = _live(default=None)
     on_retry: Callable[..., None] = _live(default=ignore_retry)
     resources: Resources = _live(factory=Resources)
+    memo: dict[Any, Any] = _live(factory=dict)
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, slots=False)
 class Reply:
     message: Message
     finish_reason: FinishReason = "stop"

@@ -23,7 +23,7 @@ class Node:
     parent: Node | None = attrs.field(repr=False)
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, slots=False)
 class Event:
     """One thing that happened at a node. `time` is Unix time, and `duration` is in seconds.
 

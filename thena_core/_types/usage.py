@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import attrs
 
-_AMOUNTS = ("input_tokens", "cached_tokens", "output_tokens", "cost_usd")
+_NOTHING = {"input_tokens": 0, "cached_tokens": 0, "output_tokens": 0, "cost_usd": 0.0}
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, slots=False)
 class Usage:
     """`None` is unknown, and a sum with an unknown part is unknown too.
 
@@ -29,39 +31,27 @@ class Usage:
 
 
 class Meter:
-    """A running total of `Usage`."""
-
-    __slots__ = ("chat_calls", "tool_calls", *_AMOUNTS)
+    """A running total of `Usage`. Calls count when they start, and amounts when they are known."""
 
     def __init__(self) -> None:
         self.chat_calls = self.tool_calls = 0
-        self.input_tokens: int | None = 0
-        self.cached_tokens: int | None = 0
-        self.output_tokens: int | None = 0
-        self.cost_usd: float | None = 0.0
+        self._amounts: dict[str, Any] = dict(_NOTHING)
 
     def add(self, usage: Usage) -> None:
         self.chat_calls += usage.chat_calls
         self.tool_calls += usage.tool_calls
-        self.add_amounts(usage, from_model=usage.chat_calls > 0)
+        self.add_amounts(usage)
 
-    def add_amounts(self, usage: Usage, *, from_model: bool) -> None:
-        for name in _AMOUNTS:
-            total, amount = getattr(self, name), getattr(usage, name)
-            if amount is not None and total is not None:
-                setattr(self, name, total + amount)
-            elif from_model:
-                setattr(self, name, None)
+    def add_amounts(self, usage: Usage) -> None:
+        amounts, more = self._amounts, vars(usage)
+        for name, total in amounts.items():
+            if total is not None and more[name] is not None:
+                amounts[name] = total + more[name]
+            elif usage.chat_calls:
+                amounts[name] = None
 
     def read(self) -> Usage:
-        return Usage(
-            chat_calls=self.chat_calls,
-            tool_calls=self.tool_calls,
-            input_tokens=self.input_tokens,
-            cached_tokens=self.cached_tokens,
-            output_tokens=self.output_tokens,
-            cost_usd=self.cost_usd,
-        )
+        return Usage(chat_calls=self.chat_calls, tool_calls=self.tool_calls, **self._amounts)
 
 
 @attrs.frozen(kw_only=True)

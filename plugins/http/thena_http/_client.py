@@ -10,12 +10,13 @@ from functools import partial
 from typing import Any, TypeVar
 
 import aiohttp
-import orjson
 from yarl import URL
 
 from thena_core import ConfigError, Resources
+from thena_http._encoding import encode
 from thena_http._errors import HttpError
 from thena_http._exchange import Reader, exchange
+from thena_http._pool import Pool
 from thena_http._settings import IN_FORCE, Http, checked_headers, checked_url, public
 
 T = TypeVar("T")
@@ -33,13 +34,6 @@ class _Document:
         return self.value
 
 
-def _new_session() -> aiohttp.ClientSession:
-    # No limit, as a model holds each request for long. No cookies, as tenants share the pool.
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
-    )
-
-
 class Client:
     """It holds no connection, so it is cheap to make: the pool is kept in `resources`.
 
@@ -50,7 +44,7 @@ class Client:
         self, base_url: str, *, headers: Mapping[str, str] | None = None, http: Http | None = None
     ) -> None:
         self._base = checked_url(base_url, "base_url")
-        self._headers = {"content-type": "application/json", **checked_headers(headers or {})}
+        self._headers = checked_headers(headers or {})
         self._http = http
         self._urls: dict[str, URL] = {}
         self._prepared: tuple[Http | None, dict[str, Any]] = (None, {})
@@ -70,11 +64,8 @@ class Client:
     ) -> T:
         """Send `body` as JSON. Each attempt gets a new `reader`; the default gives the JSON."""
         http = self._http or IN_FORCE.get()
-        try:
-            payload = orjson.dumps(body)
-        except TypeError as error:
-            raise ConfigError(f"The request cannot be written as JSON: {error}.") from None
-        session = await resources.get(Client, _new_session)
+        payload = encode(body)
+        pool = await resources.get(Pool, Pool)
         used, options = self._prepared
         if used is not http:
             options = await self._options(http, resources)
@@ -83,7 +74,7 @@ class Client:
         attempt = 1
         while True:
             try:
-                return await exchange(session, url, payload, options, http, reader())
+                return await exchange(pool, url, payload, options, http, reader())
             except HttpError as error:
                 error.args = (self._described(error, url, http),)
                 wait = _wait_before_retry(error, attempt, http)
@@ -117,8 +108,8 @@ class Client:
     def _described(self, error: HttpError, url: URL, http: Http) -> str:
         """One printable line, without the keys that a server may have echoed."""
         text = str(error)
-        own = [value for name, value in self._headers.items() if name != "content-type"]
-        secrets = [value.rpartition(" ")[2] for value in (*own, *http.headers.values())]
+        values = (*self._headers.values(), *http.headers.values())
+        secrets = [value.rpartition(" ")[2] for value in values]
         for address in (url, URL(http.proxy or "")):
             secrets += [address.password or "", address.raw_password or "", *address.query.values()]
         for secret in sorted(secrets, key=len, reverse=True):

@@ -13,11 +13,13 @@ from yarl import URL
 
 from thena_http._errors import HttpError, inner_error, refusal
 from thena_http._framing import Whole, framing_for
+from thena_http._pool import Pool, Silence
 from thena_http._settings import Http, public
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
+_JSON = "application/json"
 _MAX_REDIRECTS = 5
 _MAX_ERROR_BYTES = 65_536
 _LARGE_BODY = 2**20
@@ -36,7 +38,7 @@ class Reader(Protocol[T_co]):
 
 
 async def exchange(
-    session: aiohttp.ClientSession,
+    pool: Pool,
     url: URL,
     payload: bytes,
     options: dict[str, Any],
@@ -45,17 +47,23 @@ async def exchange(
 ) -> T:
     response = None
     try:
-        # aiohttp's read timeout starts only once the request is sent, and sending can stall too.
-        async with asyncio.timeout(http.silence_timeout) as silence:
+        with Silence(pool, http.silence_timeout) as silence:
             for _ in range(_MAX_REDIRECTS + 1):
-                data = io.BytesIO(payload) if len(payload) > _LARGE_BODY else payload
-                async with session.post(url, data=data, **options) as response:
+                data = (
+                    aiohttp.BytesPayload(payload, content_type=_JSON)
+                    if len(payload) <= _LARGE_BODY
+                    else aiohttp.BytesIOPayload(io.BytesIO(payload), content_type=_JSON)
+                )
+                response = await pool.session.post(url, data=data, **options)
+                try:
                     if response.status < 300:
                         return await _read(response, reader, http, silence)
                     url = await _redirect_target(response, url)
+                finally:
+                    response.release()
             raise HttpError(f"redirected more than {_MAX_REDIRECTS} times")
     except (aiohttp.ClientError, OSError) as error:
-        if silence.expired():
+        if silence.expired:
             message = f"timed out: silent for {http.silence_timeout:g} s (silence_timeout)"
             raise HttpError(message, retryable=True, code="silent") from None
         raise _broken(error, http, answered=response is not None) from None
@@ -109,13 +117,12 @@ async def _redirect_target(response: aiohttp.ClientResponse, url: URL) -> URL:
 
 
 async def _read(
-    response: aiohttp.ClientResponse, reader: Reader[T], http: Http, silence: asyncio.Timeout
+    response: aiohttp.ClientResponse, reader: Reader[T], http: Http, silence: Silence
 ) -> T:
     framing, content = framing_for(response.headers.get("content-type", "")), response.content
     streamed, done, size = type(framing) is not Whole, False, 0
     while not done:
-        if http.silence_timeout and not content.is_eof():
-            silence.reschedule(asyncio.get_running_loop().time() + http.silence_timeout)
+        silence.heard()
         chunk = await content.readany()
         size += len(chunk)
         if size > http.max_reply_bytes:

@@ -72,6 +72,8 @@ class ServerEvents(_Lines):
 
 
 def framing_for(content_type: str) -> Whole:
+    if content_type.startswith("application/json;") or content_type == "application/json":
+        return Whole()
     kind = content_type.partition(";")[0].strip().lower()
     if kind == "text/event-stream":
         return ServerEvents()

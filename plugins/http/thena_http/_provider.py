@@ -7,7 +7,14 @@ from typing import Any, ClassVar, Self
 
 import attrs
 
-from thena_core import ConfigError, Price, ProviderError, Sampling, convert, hookimpl
+from thena_core import (
+    ConfigError,
+    Price,
+    ProviderError,
+    Sampling,
+    convert,
+    hookimpl,
+)
 from thena_http._client import Client
 from thena_http._settings import Http
 

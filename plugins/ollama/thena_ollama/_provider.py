@@ -28,7 +28,7 @@ class Ollama(HttpProvider):
     async def chat(self, request: Request) -> Reply:
         origin = f"ollama:{self.model}"
         body = self._body(think=self.think) | chat_body(request, origin)
-        if any("images" in message for message in body["messages"]):
+        if any(type(each.content) is not str and each.images for each in request.messages):
             await self._require_vision(request.resources)
         reader = partial(ReplyReader, request.on_text, origin)
         reply: Reply = await self._post(

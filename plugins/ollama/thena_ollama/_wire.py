@@ -19,6 +19,7 @@ from thena_core import (
     ToolSpec,
     Usage,
 )
+from thena_http import encode_arguments, encode_messages, encode_tools
 from thena_ollama._schema import Flattener, Json
 
 _OPTION_NAMES = {"max_tokens": "num_predict", "context_size": "num_ctx"}
@@ -26,14 +27,14 @@ _OPTION_NAMES = {"max_tokens": "num_predict", "context_size": "num_ctx"}
 
 def chat_body(request: Request, origin: str) -> Json:
     body: Json = {
-        "messages": _messages(request.messages, origin),
+        "messages": encode_messages(request, origin, _messages),
         "stream": request.on_text is not None,
         # By default Ollama silently forgets the start of a long prompt, and of a long answer.
         "truncate": False,
         "shift": False,
     }
     if request.tools and request.tool_choice != "none":  # Ollama has no `tool_choice`.
-        body["tools"] = [tool.translated(_tool) for tool in request.tools]
+        body["tools"] = encode_tools(request, _tool)
     if request.output_schema:
         body["format"] = request.output_schema
     return body | sampling_fields(request.sampling)
@@ -49,16 +50,16 @@ def _messages(messages: Sequence[Message], origin: str) -> list[Json]:
     written: list[Json] = []
     names: dict[str | None, str] = {}
     for message in messages:
-        wire = message.translated(_message)
+        wire = _message(message)
         if message.role == "tool":
-            wire = {**wire, "tool_name": names.get(message.call_id, "")}
+            wire["tool_name"] = names.get(message.call_id, "")
         elif message.role == "assistant":
             if not (message.tool_calls or wire["content"].strip()):
                 continue
             for call in message.tool_calls:
                 names[call.id] = call.name
             if message.opaque and message.opaque.provider == origin:
-                wire = wire | message.opaque.data
+                wire |= message.opaque.data
         written.append(wire)
     return written
 
@@ -75,7 +76,7 @@ def _message(message: Message) -> Json:
                 "id": call.id,
                 "function": {
                     "name": call.name,
-                    "arguments": orjson.Fragment(call.arguments_json()),
+                    "arguments": orjson.Fragment(encode_arguments(call)),
                 },
             }
             for call in message.tool_calls

@@ -270,11 +270,10 @@ async def test_reasoning_and_signatures_go_back_untouched_to_that_server_alone(f
 
 async def test_the_token_cap_holds_on_a_server_that_refuses_max_tokens():
     message = "Unsupported parameter: 'max_tokens' is not supported with this model."
-    async with Server(
-        status(400, {"error": {"message": message}}), completion(), completion()
-    ) as server, Thena(
-        Agent("a", provider=provider(server), sampling=Sampling(max_tokens=5))
-    ) as app:
+    async with (
+        Server(status(400, {"error": {"message": message}}), completion(), completion()) as server,
+        Thena(Agent("a", provider=provider(server), sampling=Sampling(max_tokens=5))) as app,
+    ):
         await app.run("go")
         await app.run("go")
     caps = [(body.get("max_tokens"), body.get("max_completion_tokens")) for body in server.bodies]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
@@ -41,16 +41,12 @@ class OpenAI(HttpProvider):
         return super().key_headers(key)
 
     async def chat(self, request: Request) -> Reply:
-        self._require_settings()
-        origin = f"openai:{self.client.address}:{self.model}"
+        origin = self._origin
         body = chat_body(request, self.model, origin)
         reader = partial(ReplyReader, request.on_text, origin)
-        refused: set[str] = set()
-        if "max_tokens" in body or "stream_options" in body:
-            known = {"max_tokens"} if self.client.host == _OPENAI else ()
-            refused = await request.resources.get(origin, lambda: set(known))
         while True:
-            _substitute(body, refused)
+            if "max_tokens" in body or "stream_options" in body:
+                _substitute(body, await request.resources.get(origin, self._known_refusals))
             try:
                 return await self.client.post(
                     "chat/completions",
@@ -64,7 +60,7 @@ class OpenAI(HttpProvider):
                 if field is None:
                     self._advise(error)
                     raise
-                refused.add(field)
+                (await request.resources.get(origin, self._known_refusals)).add(field)
                 request.on_retry(refused=field)
 
     async def embed(self, texts: Sequence[str], resources: Resources) -> list[list[float]]:
@@ -90,6 +86,14 @@ class OpenAI(HttpProvider):
                 'api_key=os.environ["OPENAI_API_KEY"] to OpenAI(...) or in the option '
                 "openai={...}. For another server, pass base_url."
             )
+
+    @cached_property
+    def _origin(self) -> str:
+        self._require_settings()
+        return f"openai:{self.client.address}:{self.model}"
+
+    def _known_refusals(self) -> set[str]:
+        return {"max_tokens"} if self.client.host == _OPENAI else set()
 
     def _advise(self, error: HttpError) -> None:
         if error.status == 401:

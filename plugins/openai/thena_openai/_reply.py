@@ -35,6 +35,10 @@ class _Call:
 
 
 class ReplyReader:
+    _finish: str | None = None
+    _model = ""
+    _answered = _has_more = False
+
     def __init__(self, on_text: Callable[[str], None] | None, origin: str) -> None:
         self._on_text, self._origin = on_text, origin
         self._text: list[str] = []
@@ -43,10 +47,7 @@ class ReplyReader:
         self._extra: Json = {}
         self._calls: list[_Call] = []
         self._open: dict[object, _Call] = {}
-        self._finish: str | None = None
         self._usage: Json = {}
-        self._model = ""
-        self._answered = False
 
     def feed(self, document: Json) -> None:
         self._usage = document.get("usage") or self._usage
@@ -74,7 +75,9 @@ class ReplyReader:
             if name == "tool_calls":
                 for each in value:
                     self._feed_call(each, streamed=streamed)
-            elif name == "refusal" or name in _REASONING_FIELDS:
+                continue
+            self._has_more = True
+            if name == "refusal" or name in _REASONING_FIELDS:
                 self._aside.setdefault(name, []).append(value)
             elif name == "reasoning_details":
                 self._details += value
@@ -95,7 +98,7 @@ class ReplyReader:
         elif arguments:
             call.value = arguments
         if delta.get("extra_content"):
-            call.extra = {"extra_content": delta["extra_content"]}
+            call.extra, self._has_more = {"extra_content": delta["extra_content"]}, True
 
     def _continued(self, delta: Json, name: str | None) -> _Call | None:
         """The call that this delta adds to. Servers omit the index, or give every call index 0."""
@@ -120,29 +123,30 @@ class ReplyReader:
             raise HttpError("answered with no choices. Check base_url.", retryable=True)
         calls = [call.whole() for call in self._calls]
         reason = _FINISH.get(finish) or ("tool_calls" if calls else "stop")
-        kept: Json = {name: "".join(pieces) for name, pieces in self._aside.items()}
-        if refusal := kept.pop("refusal", None):
-            reason, self._text = "refusal", [refusal]
+        if refusal := self._aside.pop("refusal", None):
+            reason, self._text = "refusal", refusal
+        reasoning, opaque = self._kept() if self._has_more else (None, None)
         message = Message(
             role="assistant",
             content="".join(self._text),
             tool_calls=calls,
-            reasoning=next(iter(kept.values()), None),
-            opaque=self._opaque(kept | self._extra),
+            reasoning=reasoning,
+            opaque=opaque,
         )
         return Reply(
             message=message, finish_reason=reason, usage=_usage(self._usage), model=self._model
         )
 
-    def _opaque(self, fields: Json) -> Opaque | None:
+    def _kept(self) -> tuple[str | None, Opaque | None]:
+        """The reasoning, and what this server wants back with the message."""
+        fields: Json = {name: "".join(pieces) for name, pieces in self._aside.items()}
+        reasoning = next(iter(fields.values()), None)
         if self._details:
             fields["reasoning_details"] = _joined(self._details)
-        data: Json = {"message": fields} if fields else {}
-        for call in self._calls:
-            if call.extra:
-                data["calls"] = [each.extra for each in self._calls]
-                break
-        return Opaque(provider=self._origin, data=data) if data else None
+        data: Json = {"message": fields | self._extra} if fields or self._extra else {}
+        if any(call.extra for call in self._calls):
+            data["calls"] = [call.extra for call in self._calls]
+        return reasoning, Opaque(provider=self._origin, data=data) if data else None
 
 
 def _is_complete(call: _Call) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 
 from thena_core import Image, Message, Request, ToolSpec
+from thena_http import encode_arguments, encode_messages, encode_tools
 
 Json = dict[str, Any]
 
@@ -28,9 +29,9 @@ _STRICT_FORMATS = {None, "date-time", "time", "date", "duration", "email", "host
 
 
 def chat_body(request: Request, model: str, origin: str) -> Json:
-    body: Json = {"model": model, "messages": _messages(request.messages, origin)}
+    body: Json = {"model": model, "messages": encode_messages(request, origin, _messages)}
     if request.tools:
-        body["tools"] = [tool.translated(_tool) for tool in request.tools]
+        body["tools"] = encode_tools(request, _tool)
         if request.tool_choice in ("required", "none"):
             body["tool_choice"] = request.tool_choice
         elif request.tool_choice:
@@ -53,22 +54,22 @@ def _messages(messages: Sequence[Message], origin: str) -> list[Json]:
     written: list[Json] = []
     pictures: list[Json] = []
     for message in messages:
-        role, wire = message.role, message.translated(_message)
-        if role == "tool":
-            if type(message.content) is not str:
-                pictures += message.translated(_pictures_of_result)
-            written.append(wire)
+        if message.role == "tool":
+            text = message.content
+            if not isinstance(text, str):
+                pictures += _pictures_of_result(message)
+                text = message.text or "The image follows."
+            written.append({"role": "tool", "tool_call_id": message.call_id, "content": text})
             continue
         if pictures:
             _add_user(written, pictures)
             pictures = []
-        if role == "user":
-            _add_user(written, wire["content"])
-        elif message.tool_calls or wire["content"].strip():  # Servers refuse an empty turn.
-            opaque = message.opaque
-            written.append(
-                _with(wire, opaque.data) if opaque and opaque.provider == origin else wire
+        if message.role == "user":
+            _add_user(
+                written, list(map(_part, message.content)) if message.images else message.text
             )
+        elif message.tool_calls or message.text.strip():  # Servers refuse an empty turn.
+            written.append(_own_turn(message, origin))
     if pictures:
         _add_user(written, pictures)
     return written
@@ -89,23 +90,19 @@ def _as_parts(content: str | list[Json]) -> list[Json]:
     return [_part(content)] if isinstance(content, str) else content
 
 
-def _message(message: Message) -> Json:
-    if message.role == "tool":
-        text = message.text or ("The image follows." if message.images else "")
-        return {"role": "tool", "tool_call_id": message.call_id, "content": text}
-    if message.role == "user" and message.images:
-        return {"role": "user", "content": [_part(part) for part in message.content]}
+def _own_turn(message: Message, origin: str) -> Json:
     wire: Json = {"role": message.role, "content": message.text}
     if message.tool_calls:
         wire["tool_calls"] = [
             {
                 "id": call.id,
                 "type": "function",
-                "function": {"name": call.name, "arguments": call.arguments_json()},
+                "function": {"name": call.name, "arguments": encode_arguments(call).decode()},
             }
             for call in message.tool_calls
         ]
-    return wire
+    opaque = message.opaque
+    return _with(wire, opaque.data) if opaque and opaque.provider == origin else wire
 
 
 def _pictures_of_result(result: Message) -> list[Json]:

@@ -1,0 +1,54 @@
+"""Every turn sends the whole conversation again. Only what is new in it is encoded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import orjson
+
+from thena_core import ConfigError, Message, Request, ToolCall, ToolSpec, to_json
+
+
+def encode(value: object) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except TypeError as error:
+        raise ConfigError(f"The request cannot be written as JSON: {error}.") from None
+
+
+def encode_arguments(call: ToolCall) -> bytes:
+    try:
+        return orjson.dumps(call.arguments)
+    except TypeError:  # Models write integers beyond 64 bits, which orjson refuses.
+        return to_json(call.arguments).encode(errors="replace")
+
+
+def encode_messages(
+    request: Request, origin: str, translate: Callable[[Sequence[Message], str], list[Any]]
+) -> list[orjson.Fragment]:
+    """The value for the body's list of messages.
+
+    `translate(messages, origin)` gets them all, or the rest from a message with tool calls on.
+    `origin` names the server and the model, as in `Opaque.provider`.
+    """
+    messages = request.messages
+    parts: list[orjson.Fragment]
+    before, parts = request.memo.get(origin, ((), []))
+    known = len(before)
+    if not (len(messages) > known and messages[known].tool_calls and messages[:known] == before):
+        known, parts = 0, []
+    if items := encode(translate(messages[known:], origin))[1:-1]:
+        parts = [*parts, orjson.Fragment(items)]
+    request.memo[origin] = messages, parts
+    return parts
+
+
+def encode_tools(request: Request, translate: Callable[[ToolSpec], Any]) -> orjson.Fragment:
+    """The value for the body's list of tools. `translate` is as for `ToolSpec.translated`."""
+    tools, encoded = request.memo.get(translate, (None, None))
+    if tools != request.tools:
+        encoded = orjson.Fragment(encode([tool.translated(translate) for tool in request.tools]))
+        request.memo[translate] = request.tools, encoded
+    fragment: orjson.Fragment = encoded
+    return fragment
