@@ -89,22 +89,36 @@ class _Repo:
 
 def _progress_bar(label: str | None, cancelled: threading.Event) -> Any:
     """The client calls its bar for each piece that arrives, which is the one way to stop it."""
+    downloader = threading.current_thread()
 
     class Bar(tqdm):  # type: ignore[misc, unused-ignore]
         monitor_interval = 0  # No thread of tqdm's stays behind.
 
-        def __init__(self, **options: Any) -> None:
+        def __init__(self, *, total: int | None = None, initial: int = 0, **_: object) -> None:
             shown = label is not None and sys.stderr is not None
-            # A log file keeps every redraw.
-            interval = 0.1 if shown and sys.stderr.isatty() else 10
             super().__init__(
-                **options | {"desc": label, "disable": not shown, "mininterval": interval}
+                desc=label,
+                total=total,
+                initial=initial,
+                unit="B",
+                unit_scale=True,
+                disable=not shown,
+                # A log file keeps every redraw.
+                mininterval=0.1 if shown and sys.stderr.isatty() else 10,
             )
 
         def update(self, n: float | None = 1) -> None:
-            if cancelled.is_set():
+            if not cancelled.is_set():
+                super().update(n)
+            elif threading.current_thread() is downloader:
                 raise CancelledError
-            super().update(n)
+            else:  # Xet reports from a thread of its own, where it would print an error and go on.
+                self.close()
+
+        def update_transfer(self, *_: object, **__: object) -> None:
+            """Without these two, a download by Xet draws a second bar."""
+
+        set_transfer_postfix_str = update_transfer
 
     return Bar
 

@@ -59,6 +59,7 @@ class Worker:
                 with suppress(RuntimeError):  # The loop has closed, and nobody listens.
                     loop.call_soon_threadsafe(deltas.put_nowait, delta)
 
+        job = None
         try:
             async with self._finding:
                 if self._path is None:
@@ -74,6 +75,8 @@ class Worker:
             return await asyncio.wrap_future(job)
         finally:
             cancelled.set()
+            if job:
+                job.cancel()  # One that still waits for its turn must not load the model.
 
     def _find(self, cancelled: threading.Event) -> Path:
         if path := on_disk(self._source.model):
