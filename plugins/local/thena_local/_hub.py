@@ -89,12 +89,12 @@ class _Repo:
 
 def _progress_bar(label: str | None, cancelled: threading.Event) -> Any:
     """The client calls its bar for each piece that arrives, which is the one way to stop it."""
-    downloader = threading.current_thread()
 
     class Bar(tqdm):  # type: ignore[misc, unused-ignore]
         monitor_interval = 0  # No thread of tqdm's stays behind.
 
-        def __init__(self, *, total: int | None = None, initial: int = 0, **_: object) -> None:
+        def __init__(self, *, total: int | None = None, initial: int = 0, **other: object) -> None:
+            self._by_xet = "position" in other
             shown = label is not None and sys.stderr is not None
             super().__init__(
                 desc=label,
@@ -110,10 +110,10 @@ def _progress_bar(label: str | None, cancelled: threading.Event) -> Any:
         def update(self, n: float | None = 1) -> None:
             if not cancelled.is_set():
                 super().update(n)
-            elif threading.current_thread() is downloader:
-                raise CancelledError
-            else:  # Xet reports from a thread of its own, where it would print an error and go on.
+            elif self._by_xet:  # It would print the error, and go on.
                 self.close()
+            else:
+                raise CancelledError
 
         def update_transfer(self, *_: object, **__: object) -> None:
             """Without these two, a download by Xet draws a second bar."""
