@@ -65,8 +65,6 @@ def check_text(text: object) -> str:
 
 def system_prompt(instructions: str, state: State, answer_format: str) -> str:
     """What changes least comes first, for the sake of prompt caches."""
-    if not (answer_format or state.tasks or state.memory):
-        return instructions
     sections = [instructions, answer_format]
     for title, items in (("Tasks", state.tasks), ("Memory", state.memory)):
         if items:

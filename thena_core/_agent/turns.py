@@ -44,6 +44,7 @@ class Turns:
         self._system: tuple[Message, ...] = ()
         self._must_call = agent.tool_choice
         self._must_answer = False
+        self._stale = True
         self._memo: dict[Any, Any] = {}
 
     async def run(self) -> Any:
@@ -75,16 +76,9 @@ class Turns:
 
     async def _prepare(self) -> tuple[Chat, Request]:
         agent, ctx, typed = self._agent, self._ctx, self._agent._typed
-        instructions = agent.instructions
-        if type(instructions) is not str:
-            instructions = await agent._read_instructions(ctx)
-        if ctx._hooks.prompt:
-            instructions = await chain(ctx._hooks.prompt, ctx, instructions)
-        if ctx._hooks.tools:
-            self._offer(await chain(ctx._hooks.tools, ctx, list(agent.tools)))
-        system = system_prompt(instructions, ctx.state, typed.instruction if typed else "")
-        if not self._system or self._system[0].content != system:
-            self._system = (Message(role="system", content=system),) if system else ()
+        state = ctx._branch.state
+        if self._stale or state.tasks or state.memory:
+            await self._refresh()
 
         # Most servers call no tool once they have a schema. So with tools on offer the schema
         # is only in the prompt, until an answer shows that the model needs holding to it.
@@ -106,6 +100,21 @@ class Turns:
             resources=ctx._run.resources,
             memo=self._memo,
         )
+
+    async def _refresh(self) -> None:
+        """Work out the system message and the tools for this turn."""
+        agent, ctx, typed = self._agent, self._ctx, self._agent._typed
+        instructions = await agent._read_instructions(ctx)
+        if ctx._hooks.prompt:
+            instructions = await chain(ctx._hooks.prompt, ctx, instructions)
+        if ctx._hooks.tools:
+            self._offer(await chain(ctx._hooks.tools, ctx, list(agent.tools)))
+        state = ctx.state
+        system = system_prompt(instructions, state, typed.instruction if typed else "")
+        if not self._system or self._system[0].content != system:
+            self._system = (Message(role="system", content=system),) if system else ()
+        changing = (ctx._hooks.prompt, ctx._hooks.tools, state.tasks, state.memory)
+        self._stale = any(changing) or not isinstance(agent.instructions, str)
 
     def _offer(self, offered: list[Any]) -> None:
         made: dict[Any, Tool] = self._ctx.local(Turns, dict)
@@ -132,7 +141,7 @@ class Turns:
         finally:
             # Calls and results enter the history together, whatever has happened.
             results = [call.message(self._agent.name) for call in calls]
-            self._talk.add(message._signed(self._agent.name), *results)
+            self._talk.add(message._with({"author": self._agent.name}), *results)
         for result in results:
             if not result.is_error:
                 return None
@@ -152,7 +161,7 @@ class Turns:
             self._must_answer = True
             answer = typed.read(text)
             self._must_answer = False
-        message = message._signed(self._agent.name)
+        message = message._with({"author": self._agent.name})
         if ctx._hooks.response:
             before = output_content(answer)
             answer = await chain(ctx._hooks.response, ctx, answer)

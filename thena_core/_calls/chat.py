@@ -14,6 +14,7 @@ from thena_core._plugins.dispatch import around, settle
 from thena_core._runtime.execution import Sent
 from thena_core._types.messages import Message, ToolCall
 from thena_core._types.provider import Provider, Reply, Request, ignore_retry
+from thena_core._types.usage import amounts_of
 
 if TYPE_CHECKING:
     from thena_core._steps.context import Context
@@ -62,9 +63,9 @@ class Chat:
     on_text: Callable[[str], None] | None = None
     _speech: Speech | None = None
     _tell_retry: Callable[..., None] = staticmethod(ignore_retry)
-    _attempts = 0
 
     def __init__(self, parent: Context, provider: Provider) -> None:
+        self._provider = provider
         seen = parent._watched or parent._hooks.chat
         self._ctx = parent._child("chat", provider.model) if seen else parent
 
@@ -109,10 +110,14 @@ class Chat:
         return reply
 
     async def _hooked(self, request: Request) -> Reply:
-        ctx, shown = self._ctx, request
+        ctx, shown, called = self._ctx, request, False
 
         async def call(request: Request) -> Reply:
-            nonlocal shown
+            nonlocal shown, called
+            ctx._run.checkpoint()
+            if called:
+                self.on_retry()
+            called = True
             if ctx._watched and (request.messages, request.tools) != (shown.messages, shown.tools):
                 # Observers are owed the prompt that the model saw.
                 shown = request
@@ -131,16 +136,12 @@ class Chat:
         return reply
 
     async def _call(self, request: Request) -> Reply:
-        ctx, provider = self._ctx, request.provider
-        ctx._run.checkpoint()
-        if provider is None or not hasattr(provider, "chat"):
-            provider = await ctx.provider(provider)
+        ctx, provider = self._ctx, self._provider
+        if request.provider is not provider:  # A hook has chosen another, maybe by its name.
+            provider = await ctx.provider(request.provider)
             request = attrs.evolve(request, provider=provider)
         if defaults := getattr(provider, "sampling", None):
             request = attrs.evolve(request, sampling=request.sampling.over(defaults))
-        self._attempts += 1
-        if self._attempts > 1:
-            self.on_retry()
         for meter in ctx._meters:
             meter.chat_calls += 1
         reply = await provider.chat(request)
@@ -153,7 +154,7 @@ class Chat:
                 usage, chat_calls=1, cost_usd=usage.cost_usd if cost is None else cost
             )
         for meter in ctx._meters:
-            meter.add_amounts(usage)
+            meter.amounts.append(amounts_of(usage))
         if message is reply.message and usage is reply.usage and reply.model:
             return reply
         model, finish = reply.model or provider.model, reply.finish_reason

@@ -19,6 +19,7 @@ from thena_core._types.messages import Message, ToolCall, ToolResult, to_content
 if TYPE_CHECKING:
     from thena_core._steps.context import Context
 
+_RESULT = Message(role="tool")
 _NOT_RUN = ToolResult(content="This call was not run: the run ended first.", is_error=True)
 _INTERRUPTED = ToolResult(
     content="This call was interrupted, and its outcome is unknown.", is_error=True
@@ -44,12 +45,9 @@ class Invocation:
         self.result = _NOT_RUN
 
     def message(self, author: str) -> Message:
-        return Message(
-            role="tool",
-            content=self.result.content,
-            call_id=self._call.id,
-            is_error=self.result.is_error,
-            author=author,
+        content, is_error = self.result.content, self.result.is_error
+        return _RESULT._with(
+            {"content": content, "call_id": self._call.id, "is_error": is_error, "author": author}
         )
 
     async def run(self) -> None:
@@ -74,6 +72,7 @@ class Invocation:
         validated = json.loads(to_json(self._validate(sent)[1]))
 
         async def execute(call: ToolCall) -> ToolResult:
+            self._ctx._run.checkpoint()
             unchanged = call.name == sent.name and call.arguments == validated
             try:
                 return await self._execute(sent if unchanged else call)
@@ -104,7 +103,6 @@ class Invocation:
     async def _execute(self, call: ToolCall) -> ToolResult:
         ctx = self._ctx
         tool, values = self._validate(call)
-        ctx._run.checkpoint()
         for meter in ctx._meters:
             meter.tool_calls += 1
         self.result = _INTERRUPTED

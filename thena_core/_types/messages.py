@@ -70,8 +70,7 @@ def text_of(content: Content) -> str:
     return "\n\n".join(part for part in content if isinstance(part, str))
 
 
-# The classes that every turn makes have no slots: frozen ones are quicker to build without.
-@attrs.frozen(kw_only=True, slots=False)
+@attrs.frozen(kw_only=True)
 class ToolCall:
     """A model's wish to run a tool. With `problem` set it cannot run, and the model is told why."""
 
@@ -96,7 +95,7 @@ class ToolCall:
         return cls(id=id or "", name=name, arguments=arguments or {})
 
 
-@attrs.frozen(kw_only=True, slots=False)
+@attrs.frozen(kw_only=True)
 class ToolResult:
     content: Content = attrs.field(converter=_checked)
     is_error: bool = False
@@ -127,11 +126,11 @@ class Message:
     reasoning: str | None = None
     opaque: Opaque | None = None
 
-    def _signed(self, author: str) -> Message:
-        """`attrs.evolve(self, author=author)` at a tenth of the cost."""
-        signed = object.__new__(Message)
-        vars(signed).update(vars(self), author=author)
-        return signed
+    def _with(self, changes: dict[str, Any]) -> Message:
+        """`attrs.evolve` for values that are checked already, at a fraction of the cost."""
+        changed = object.__new__(Message)
+        object.__setattr__(changed, "__dict__", self.__dict__ | changes)
+        return changed
 
     @property
     def text(self) -> str:

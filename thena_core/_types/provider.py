@@ -85,7 +85,7 @@ def _specs(tools: Sequence[ToolSpec]) -> tuple[ToolSpec, ...]:
     return tuple(tools)
 
 
-@attrs.frozen(kw_only=True, slots=False)
+@attrs.frozen(kw_only=True)
 class Request:
     """One model call. `tool_choice` is `None`, `"required"`, `"none"` or a tool's name.
 
@@ -106,7 +106,7 @@ class Request:
     memo: dict[Any, Any] = _live(factory=dict)
 
 
-@attrs.frozen(kw_only=True, slots=False)
+@attrs.frozen(kw_only=True)
 class Reply:
     message: Message
     finish_reason: FinishReason = "stop"

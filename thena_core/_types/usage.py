@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import threading
+from operator import attrgetter
 from typing import Any
 
 import attrs
 
-_NOTHING = {"input_tokens": 0, "cached_tokens": 0, "output_tokens": 0, "cost_usd": 0.0}
+amounts_of = attrgetter("input_tokens", "cached_tokens", "output_tokens", "cost_usd")
 
 
-@attrs.frozen(kw_only=True, slots=False)
+@attrs.frozen(kw_only=True)
 class Usage:
     """`None` is unknown, and a sum with an unknown part is unknown too.
 
@@ -35,23 +37,32 @@ class Meter:
 
     def __init__(self) -> None:
         self.chat_calls = self.tool_calls = 0
-        self._amounts: dict[str, Any] = dict(_NOTHING)
+        self.amounts: list[tuple[Any, ...]] = [(0, 0, 0, 0.0)]  # Summed when somebody reads.
+        self._summing = threading.Lock()
 
     def add(self, usage: Usage) -> None:
         self.chat_calls += usage.chat_calls
         self.tool_calls += usage.tool_calls
-        self.add_amounts(usage)
-
-    def add_amounts(self, usage: Usage) -> None:
-        amounts, more = self._amounts, vars(usage)
-        for name, total in amounts.items():
-            if total is not None and more[name] is not None:
-                amounts[name] = total + more[name]
-            elif usage.chat_calls:
-                amounts[name] = None
+        amounts = amounts_of(usage)
+        # What involves no model has no tokens that could be unknown.
+        self.amounts.append(amounts if usage.chat_calls else tuple(each or 0 for each in amounts))
 
     def read(self) -> Usage:
-        return Usage(chat_calls=self.chat_calls, tool_calls=self.tool_calls, **self._amounts)
+        with self._summing:  # Tools read from their threads, while the run adds.
+            known = len(self.amounts)
+            columns = zip(*self.amounts[:known], strict=True)
+            totals: tuple[Any, ...] = tuple(
+                [None if None in each else sum(each) for each in columns]
+            )
+            self.amounts[:known] = [totals]
+        return Usage(
+            chat_calls=self.chat_calls,
+            tool_calls=self.tool_calls,
+            input_tokens=totals[0],
+            cached_tokens=totals[1],
+            output_tokens=totals[2],
+            cost_usd=totals[3],
+        )
 
 
 @attrs.frozen(kw_only=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import codecs
 import io
 from contextlib import suppress
 from typing import Any, Protocol, TypeVar
@@ -12,7 +13,7 @@ import orjson
 from yarl import URL
 
 from thena_http._errors import HttpError, inner_error, refusal
-from thena_http._framing import Whole, framing_for
+from thena_http._framing import framing_for
 from thena_http._pool import Pool, Silence
 from thena_http._settings import Http, public
 
@@ -49,6 +50,7 @@ async def exchange(
     try:
         with Silence(pool, http.silence_timeout) as silence:
             for _ in range(_MAX_REDIRECTS + 1):
+                # aiohttp warns of large bytes, which it would write without a pause.
                 data = (
                     aiohttp.BytesPayload(payload, content_type=_JSON)
                     if len(payload) <= _LARGE_BODY
@@ -120,27 +122,25 @@ async def _read(
     response: aiohttp.ClientResponse, reader: Reader[T], http: Http, silence: Silence
 ) -> T:
     framing, content = framing_for(response.headers.get("content-type", "")), response.content
-    streamed, done, size = type(framing) is not Whole, False, 0
-    while not done:
-        silence.heard()
-        chunk = await content.readany()
+    chunks, size, whole = [], 0, framing is None
+    while chunk := await content.readany():
         size += len(chunk)
         if size > http.max_reply_bytes:
             raise HttpError(f"sent more than {http.max_reply_bytes:,} bytes (max_reply_bytes)")
-        documents = framing.feed(chunk) if chunk else []
-        ended = content.at_eof()
-        if ended:
-            documents += framing.end()
-        done = _feed(reader, documents, response, streamed=streamed)
-        if ended:
+        if framing is None:
+            chunks.append(chunk)
+        elif whole := _feed(reader, framing.feed(chunk), None):
+            await _drain(content)
             break
-    else:
-        # The end of the body is due now, and reading it lets the connection be used again.
-        with suppress(TimeoutError, aiohttp.ClientError):
-            async with asyncio.timeout(_DRAIN_SECONDS):
-                await content.readany()
+        if content.at_eof():
+            break
+        silence.heard()
+    if framing is None:
+        _feed(reader, [b"".join(chunks).removeprefix(codecs.BOM_UTF8)], response.status)
+    elif not whole:
+        whole = _feed(reader, framing.end(), None)
     try:
-        result = reader.finish(done or not streamed)
+        result = reader.finish(whole)
     except _WRONG_SHAPE as error:
         raise _wrong_shape(error) from None
     if result is None:
@@ -148,10 +148,16 @@ async def _read(
     return result
 
 
-def _feed(
-    reader: Reader[Any], documents: list[bytes], response: aiohttp.ClientResponse, *, streamed: bool
-) -> bool:
-    """Whether the stream has said that it is over."""
+async def _drain(content: aiohttp.StreamReader) -> None:
+    """The end of the body is due now, and reading it lets the connection be used again."""
+    if not content.is_eof():
+        with suppress(TimeoutError, aiohttp.ClientError):
+            async with asyncio.timeout(_DRAIN_SECONDS):
+                await content.readany()
+
+
+def _feed(reader: Reader[Any], documents: list[bytes], status: int | None) -> bool:
+    """Whether a stream has said that it is over. `status` is given for a whole body."""
     for raw in documents:
         try:
             document = orjson.loads(raw)
@@ -161,11 +167,11 @@ def _feed(
         except orjson.JSONDecodeError:
             if raw == b"[DONE]":
                 return True
-            if streamed or raw.startswith(b"{") or not raw:
+            if status is None or raw.startswith(b"{") or not raw:
                 raise HttpError(
                     "sent JSON that is cut or broken", retryable=True, code="cut"
                 ) from None
-            raise refusal(response.status, {}, raw[:_MAX_ERROR_BYTES]) from None
+            raise refusal(status, {}, raw[:_MAX_ERROR_BYTES]) from None
         except _WRONG_SHAPE as error:
             raise _wrong_shape(error) from None
     return False

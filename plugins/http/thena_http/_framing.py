@@ -8,23 +8,15 @@ from __future__ import annotations
 import codecs
 
 
-class Whole:
-    """A body that is one document."""
-
+class JsonLines:
     def __init__(self) -> None:
         self._parts: list[bytes] = []
+        self._after_cr = False
+        self._first = True
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        self._parts.append(chunk)
-        return []
-
-    def end(self) -> list[bytes]:
-        return [b"".join(self._parts).removeprefix(codecs.BOM_UTF8)]
-
-
-class _Lines(Whole):
-    _after_cr = False
-    _first = True
+        """The documents that this chunk completes."""
+        return [line for line in self._lines(chunk) if line.strip()]
 
     def _lines(self, chunk: bytes) -> list[bytes]:
         """The lines that this chunk completes. They end in LF, CRLF or CR."""
@@ -47,12 +39,7 @@ class _Lines(Whole):
         return self.feed(b"\n\n")
 
 
-class JsonLines(_Lines):
-    def feed(self, chunk: bytes) -> list[bytes]:
-        return [line for line in self._lines(chunk) if line.strip()]
-
-
-class ServerEvents(_Lines):
+class ServerEvents(JsonLines):
     def __init__(self) -> None:
         super().__init__()
         self._data: list[bytes] = []
@@ -71,10 +58,9 @@ class ServerEvents(_Lines):
         return events
 
 
-def framing_for(content_type: str) -> Whole:
-    if content_type.startswith("application/json;") or content_type == "application/json":
-        return Whole()
+def framing_for(content_type: str) -> JsonLines | None:
+    """`None` for a body that is one document."""
     kind = content_type.partition(";")[0].strip().lower()
     if kind == "text/event-stream":
         return ServerEvents()
-    return JsonLines() if kind.endswith(("ndjson", "jsonl", "jsonlines")) else Whole()
+    return JsonLines() if kind.endswith(("ndjson", "jsonl", "jsonlines")) else None

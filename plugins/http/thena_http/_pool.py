@@ -59,7 +59,8 @@ class Silence:
         self._pool, self._seconds = pool, seconds or math.inf
 
     def __enter__(self) -> Self:
-        pool, task = self._pool, asyncio.current_task()
+        pool = self._pool
+        task = asyncio.current_task(pool.loop)
         assert task is not None
         self._task, self._cancellations = task, task.cancelling()
         self.deadline = pool.loop.time() + self._seconds

@@ -19,15 +19,17 @@ _FINISH: dict[str | None, FinishReason] = {
     "recitation": "content_filter",
 }
 _BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
-_REASONING_FIELDS = ("reasoning_content", "reasoning")
+_ASIDE = {"refusal", "reasoning_content", "reasoning", "reasoning_details", "extra_content"}
 
 
 class _Call:
+    name = ""
+    value: object = None
+    extra: Json | None = None
+
     def __init__(self, call_id: str | None) -> None:
-        self.id, self.name = call_id, ""
+        self.id = call_id
         self.pieces: list[str] = []
-        self.value: object = None
-        self.extra: Json = {}
 
     def whole(self) -> ToolCall:
         arguments = "".join(self.pieces) if self.value is None else self.value
@@ -65,24 +67,21 @@ class ReplyReader:
                 self._text.append(text)
                 if self._on_text:
                     self._on_text(text)
-            if len(part) > 1 or not text:
-                self._feed_the_rest(part, streamed=bool(delta))
+            for call in part.get("tool_calls") or ():
+                self._feed_call(call, streamed=bool(delta))
+            if not _ASIDE.isdisjoint(part):
+                self._feed_aside(part)
 
-    def _feed_the_rest(self, part: Json, *, streamed: bool) -> None:
+    def _feed_aside(self, part: Json) -> None:
         for name, value in part.items():
-            if not value or name in ("content", "role"):
-                continue
-            if name == "tool_calls":
-                for each in value:
-                    self._feed_call(each, streamed=streamed)
-                continue
-            self._has_more = True
-            if name == "refusal" or name in _REASONING_FIELDS:
-                self._aside.setdefault(name, []).append(value)
-            elif name == "reasoning_details":
-                self._details += value
-            elif name == "extra_content":
-                self._extra[name] = value
+            if value and name in _ASIDE:
+                self._has_more = True
+                if name == "reasoning_details":
+                    self._details += value
+                elif name == "extra_content":
+                    self._extra[name] = value
+                else:
+                    self._aside.setdefault(name, []).append(value)
 
     def _feed_call(self, delta: Json, *, streamed: bool) -> None:
         function = delta.get("function") or {}
@@ -121,7 +120,7 @@ class ReplyReader:
             return None
         if not self._answered:
             raise HttpError("answered with no choices. Check base_url.", retryable=True)
-        calls = [call.whole() for call in self._calls]
+        calls = tuple(map(_Call.whole, self._calls))
         reason = _FINISH.get(finish) or ("tool_calls" if calls else "stop")
         if refusal := self._aside.pop("refusal", None):
             reason, self._text = "refusal", refusal
@@ -145,7 +144,7 @@ class ReplyReader:
             fields["reasoning_details"] = _joined(self._details)
         data: Json = {"message": fields | self._extra} if fields or self._extra else {}
         if any(call.extra for call in self._calls):
-            data["calls"] = [call.extra for call in self._calls]
+            data["calls"] = [call.extra or {} for call in self._calls]
         return reasoning, Opaque(provider=self._origin, data=data) if data else None
 
 
