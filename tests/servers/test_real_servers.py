@@ -1,4 +1,4 @@
-"""Whole tool loops on a real Ollama and a real llama-server, which `backends` starts.
+"""Whole tool loops on a real Ollama and a real llama-server, which conftest.py starts.
 
 Their model is too small to choose a tool, but its template makes it repeat what follows "SAY ",
 and a tool's result. So a call still passes through inference and the server's own parser.
@@ -6,7 +6,6 @@ and a tool's result. So a call still passes through inference and the server's o
 
 import dataclasses
 import json
-import os
 
 import pytest
 from kit import add, results, run
@@ -25,22 +24,23 @@ from thena_core import (
 from thena_ollama import Ollama
 from thena_openai import OpenAI
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.timeout(900)]
 
 
-def ollama(model="smol"):
-    return Ollama(model, base_url=os.environ["THENA_TEST_OLLAMA_URL"])
+@pytest.fixture
+def ollama(urls):
+    return lambda model="smol": Ollama(model, base_url=urls.ollama)
 
 
-def ollama_v1(model="smol"):
-    return OpenAI(model, base_url=os.environ["THENA_TEST_OLLAMA_URL"] + "/v1")
+@pytest.fixture
+def server(request, urls, ollama):
+    url = {"ollama_v1": urls.ollama, "llama_server": urls.llama}.get(request.param)
+    return (lambda model="smol": OpenAI(model, base_url=f"{url}/v1")) if url else ollama
 
 
-def llama_server():
-    return OpenAI("smol", base_url=os.environ["THENA_TEST_LLAMA_URL"] + "/v1")
-
-
-every_server = pytest.mark.parametrize("server", [ollama, ollama_v1, llama_server])
+every_server = pytest.mark.parametrize(
+    "server", ["ollama", "ollama_v1", "llama_server"], indirect=True
+)
 
 
 def say(name, **arguments):
@@ -105,7 +105,7 @@ async def test_a_call_cut_by_the_cap_never_runs(server):
 
 
 @every_server
-async def test_a_run_stopped_in_a_tool_is_stored_and_continued_on_another_server(server):
+async def test_a_run_stopped_in_a_tool_is_stored_and_continued_on_another_server(server, ollama):
     def get_weather(city: str, ctx):
         ctx.stop()
 
@@ -127,35 +127,37 @@ async def test_a_stream_can_be_cancelled(server):
 
 
 @pytest.mark.parametrize(
-    ("server", "named"), [(ollama, "context_size"), (llama_server, "context size")]
+    ("server", "named"),
+    [("ollama", "context_size"), ("llama_server", "context size")],
+    indirect=["server"],
 )
 async def test_a_prompt_longer_than_the_context_is_an_error(server, named):
     with pytest.raises(ProviderError, match=named):
         await run(Agent("a", provider=server()), "word " * 3000)
 
 
-async def test_ollama_does_not_forget_the_prompt_to_make_room_for_the_answer():
+async def test_ollama_does_not_forget_the_prompt_to_make_room_for_the_answer(ollama):
     sampling = Sampling(context_size=256, max_tokens=400)
     with pytest.raises(IncompleteReplyError) as caught:
         await run(Agent("a", provider=ollama(), sampling=sampling), "Tell me a very long story.")
     assert caught.value.result.usage.output_tokens <= 256
 
 
-async def test_ollama_swallows_an_unknown_call_and_that_is_never_the_answer():
+async def test_ollama_swallows_an_unknown_call_and_that_is_never_the_answer(ollama):
     with pytest.raises(LimitError, match="empty"):
         await run(Agent("a", provider=ollama(), tools=[add], max_fails=1), say("nope", x=1))
 
 
-async def test_ollama_names_the_fix_for_a_missing_model_a_wrong_address_and_a_blind_model():
+async def test_ollama_names_the_fix_for_a_missing_model_a_wrong_address_and_a_blind_model(ollama):
     with pytest.raises(ProviderError, match="ollama pull absent"):
         await run(Agent("a", provider=ollama("absent")))
     with pytest.raises(ProviderError, match="no /v1"):
-        await run(Agent("a", provider=Ollama("smol", base_url=ollama_v1().base_url)))
+        await run(Agent("a", provider=Ollama("smol", base_url=f"{ollama().base_url}/v1")))
     with pytest.raises(ProviderError, match="cannot see"):
         await run(Agent("a", provider=ollama()), ["What is this?", Image(b"picture")])
 
 
-@pytest.mark.parametrize("server", [ollama, ollama_v1])
+@pytest.mark.parametrize("server", ["ollama", "ollama_v1"], indirect=True)
 async def test_embeddings_put_like_texts_together(server):
     async with Resources() as resources:
         cat, kitten, tax = await server("minilm").embed(["a cat", "a kitten", "tax law"], resources)
@@ -163,7 +165,7 @@ async def test_embeddings_put_like_texts_together(server):
     assert sum(map(float.__mul__, cat, kitten)) > sum(map(float.__mul__, cat, tax))
 
 
-async def test_ollama_refuses_to_embed_part_of_a_text():
+async def test_ollama_refuses_to_embed_part_of_a_text(ollama):
     async with Resources() as resources:
         with pytest.raises(ProviderError, match="context_size"):
             await ollama("minilm").embed(["word " * 3000], resources)
