@@ -9,7 +9,8 @@ def no_plugin_of_ours(monkeypatch):
     installed = importlib.metadata.entry_points
 
     def without_ours():
-        others = (entry for entry in installed() if not entry.module.startswith("thena_"))
+        every = (*installed(group="thena"), *installed(group="thena.auto"))
+        others = (entry for entry in every if not entry.module.startswith("thena_"))
         return importlib.metadata.EntryPoints(others)
 
     monkeypatch.setattr(importlib.metadata, "entry_points", without_ours)
