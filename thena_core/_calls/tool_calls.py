@@ -8,9 +8,8 @@ from collections.abc import Callable, Mapping
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any
 
-import attrs
-
 from thena_core._calls.tools import Tool
+from thena_core._convert.scalars import JSON_SCALARS
 from thena_core._convert.values import copy_json, to_json
 from thena_core._errors import ConfigError, ConversionError, FatalToolError, ToolError, suggest
 from thena_core._plugins.dispatch import around
@@ -69,7 +68,9 @@ class Invocation:
     async def _hooked(self) -> ToolResult:
         # A guard must see the 500 that will run, and not the "500" that the model wrote.
         sent = self._call
-        validated = json.loads(to_json(self._validate(sent)[1]))
+        validated = self._validate(sent)[1]
+        if not JSON_SCALARS.keys() >= set(map(type, validated.values())):
+            validated = json.loads(to_json(validated))
 
         async def execute(call: ToolCall) -> ToolResult:
             self._ctx._run.checkpoint()
@@ -79,7 +80,9 @@ class Invocation:
             except ToolError as error:
                 return ToolResult(content=str(error), is_error=True)
 
-        shown = attrs.evolve(sent, arguments=copy_json(validated))
+        shown = ToolCall(
+            id=sent.id, name=sent.name, arguments=copy_json(validated), source=sent.source
+        )
         result = await around(self._ctx._hooks.tool_call, self._ctx, execute, shown)
         if not isinstance(result, ToolResult):
             raise ConfigError(

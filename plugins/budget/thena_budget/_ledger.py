@@ -1,0 +1,71 @@
+"""A ceiling across runs, kept by the application."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Protocol
+
+import attrs
+
+from thena_core import ConfigError, Context, Usage
+
+_LIMITS = ("max_cost_usd", "max_tokens")
+
+
+class Ledger(Protocol):
+    async def remaining(self, ctx: Context) -> float | Decimal | Mapping[str, float]:
+        """The dollars that are left, or `{"max_tokens": ...}`, or both of those by name."""
+
+    async def charge(self, ctx: Context, usage: Usage) -> None:
+        """Record what the run has used since the last charge."""
+
+
+class Account:
+    """One run's dealings with the ledger."""
+
+    def __init__(self, ledger: Ledger, ctx: Context) -> None:
+        self._ledger, self._ctx = ledger, ctx
+        self._charged = ctx.usage
+        self._writes: set[asyncio.Task[None]] = set()
+
+    async def remaining(self) -> Mapping[str, float]:
+        left = await self._ledger.remaining(self._ctx)
+        named = left if isinstance(left, Mapping) else {"max_cost_usd": left}
+        for name, amount in named.items() or [("", None)]:
+            # `None` is what a query for an unknown customer gives, so it cannot mean "no limit".
+            if name not in _LIMITS or not isinstance(amount, int | float | Decimal):
+                raise ConfigError(
+                    "The ledger's remaining() must return the dollars that are left, or a dict of "
+                    f"numbers with the keys {' or '.join(_LIMITS)}. For no limit, return math.inf."
+                )
+        return {name: float(amount) for name, amount in named.items()}
+
+    async def charge(self) -> None:
+        now, before = self._ctx.usage, self._charged
+        if now != before:
+            self._charged = now
+            write = asyncio.create_task(self._ledger.charge(self._ctx, _difference(now, before)))
+            self._writes.add(write)
+            # The money is spent, so a cancellation or the time limit must not cut the write.
+            await asyncio.shield(write)
+            self._writes.discard(write)
+
+    async def settle(self) -> None:
+        """Charge the rest, and wait for the writes whose callers were cut or saw them fail."""
+        try:
+            await self.charge()
+        finally:
+            if self._writes:
+                await asyncio.wait(self._writes)
+        for write in self._writes:
+            write.result()
+
+
+def _difference(now: Usage, before: Usage) -> Usage:
+    earlier, totals = attrs.asdict(before), attrs.asdict(now)
+    for name, total in totals.items():
+        # A total that is known now was known before.
+        totals[name] = None if total is None else total - earlier[name]
+    return Usage(**totals)
