@@ -111,6 +111,14 @@ async def test_a_run_cancelled_before_it_began_calls_nothing_and_still_reports()
     assert (helper.provider.requests, reports[0].root.status) == ([], "cancelled")
 
 
+async def test_a_shutdown_that_cancels_every_task_before_the_run_began_does_not_hang():
+    async with Thena(agent("never")) as app:
+        running = app.start("go")
+        for task in asyncio.all_tasks() - {asyncio.current_task()}:
+            task.cancel()
+        assert (await running).status == "cancelled"
+
+
 async def test_task_cancellation_propagates_after_the_run_has_wound_down():
     stall, reports = Stall(), []
 

@@ -203,9 +203,9 @@ async def test_a_failed_sub_agent_is_an_error_result_but_a_broken_hook_fails_the
         return agent(tool_call("expert", prompt="x"), "done", tools=[expert.as_tool("Helps.")])
 
     assert results((await run(lead(ProviderError("down")))).state)[0].is_error
-    for hook in ("thena_prompt", "thena_chat"):
+    for hook in ("thena_prompt", "thena_chat", "thena_error"):
         with pytest.raises(ZeroDivisionError):
-            await run(lead("ok", plugins=[plugin(**{hook: lambda: 1 / 0})]))
+            await run(lead(ProviderError("down"), plugins=[plugin(**{hook: lambda: 1 / 0})]))
 
 
 async def test_endless_recursion_is_refused():

@@ -21,6 +21,7 @@ from typing import (
     TypeVar,
 )
 
+import annotated_types
 import attrs
 import jsonschema
 import pydantic
@@ -261,6 +262,29 @@ def test_whatever_is_accepted_fits_the_schema_once_written_out(annotation, data)
     jsonschema.validate({"value": json.loads(to_json(value))}, taking(annotation)[0].schema)
 
 
+@dataclasses.dataclass
+class Page:
+    size: Annotated[int, pydantic.Field(ge=1)]
+
+
+@pytest.mark.parametrize(
+    ("annotation", "good", "bad"),
+    [
+        (Annotated[int, pydantic.Field(gt=0, le=5)], 5, 6),
+        (Annotated[int | None, annotated_types.Interval(ge=1)], None, 0),
+        (Annotated[str, pydantic.Field(pattern="^[a-z]+$")], "ab", "../a"),
+        (Annotated[list[int], annotated_types.MaxLen(1)], [1], [1, 2]),
+        (list[Annotated[int, annotated_types.MultipleOf(2)]], [2], [3]),
+        (Page, {"size": 1}, {"size": 0}),
+    ],
+)
+async def test_bounds_in_an_annotation_are_in_the_schema_and_are_held(annotation, good, bad):
+    function, _ = taking(annotation)
+    for value, fits in ((good, True), (bad, False)):
+        assert jsonschema.Draft202012Validator(function.schema).is_valid({"value": value}) == fits
+        assert ("must" in (await call_once(function, value=value)).text) != fits
+
+
 def google(path: str, limit: int = 3):
     """Read a file.
 
@@ -374,8 +398,9 @@ def test_a_parameter_with_no_schema_is_named():
     def hidden(thing: Local): ...
     def odd(shop: list[Shop]): ...
     def many(*names: str): ...
+    def misplaced(size: int = pydantic.Field(3)): ...
 
-    for function, name in [(hidden, "thing"), (odd, "shop"), (many, "names")]:
+    for function, name in [(hidden, "thing"), (odd, "shop"), (many, "names"), (misplaced, "size")]:
         with pytest.raises(ConfigError, match=f"'{name}'"):
             tool(function)
     with pytest.raises(ConfigError, match="cannot be a tool's name"):

@@ -17,7 +17,7 @@ from thena_core._calls.tool_calls import ends_the_run
 from thena_core._calls.tools import Tool, as_tool, by_name
 from thena_core._convert.values import convert
 from thena_core._errors import ConfigError, require_positive
-from thena_core._plugins.dispatch import first, settle
+from thena_core._plugins.dispatch import blame_hook, first, settle
 from thena_core._steps.context import Context
 from thena_core._steps.step import Step, check_name, record
 from thena_core._types.provider import NO_SAMPLING, Provider, Sampling, ToolSpec
@@ -109,11 +109,17 @@ class Agent(Step[Output_co]):
         try:
             answer: Output_co = await Turns(self, ctx, await ctx.provider()).run()
         except Exception as error:
-            if (
-                ends_the_run(error, ctx)
-                or (answer := await first(ctx._hooks.error, ctx, error)) is None
-            ):
+            if ends_the_run(error, ctx) or (answer := await _recover(ctx, error)) is None:
                 raise
             ctx.note(recovered_from=error)
             record(ctx, answer)
         return answer
+
+
+async def _recover(ctx: Context, error: Exception) -> Any:
+    try:
+        return await first(ctx._hooks.error, ctx, error)
+    except Exception as failure:
+        if failure is not error:
+            blame_hook(ctx, failure)
+        raise

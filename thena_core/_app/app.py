@@ -131,7 +131,10 @@ class Thena(Generic[Output_co]):
                 lambda: home.launch(run).add_done_callback(lambda _: ended.set())
             )
             # The signal is set from another thread, and so cannot wake the private loop.
-            while not ended.wait(None if signal is None else _SIGNAL_POLL_SECONDS):
+            while not ended.wait(1 if signal is None else _SIGNAL_POLL_SECONDS):
+                if home.loop.is_closed():  # Another thread closed the app just as this began.
+                    run._abandon()
+                    break
                 if signal is not None and signal.is_set():
                     run.cancel()
         except BaseException:  # Ctrl-C. A second one stops the waiting too.

@@ -28,8 +28,13 @@ class Home:
     def launch(self, run: Run[Any]) -> asyncio.Task[None]:
         task = self.loop.create_task(run._main())
         self._runs[task] = run
-        task.add_done_callback(self._runs.pop)
+        task.add_done_callback(self._retire)
         return task
+
+    def _retire(self, task: asyncio.Task[None]) -> None:
+        run = self._runs.pop(task)
+        if task.cancelled():  # Before its first step, by a shutdown that cancels every task.
+            run._abandon()
 
     async def close(self) -> None:
         while self._runs:

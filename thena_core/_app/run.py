@@ -155,6 +155,10 @@ class Run(Generic[Output_co]):
         if interruption:
             raise interruption
 
+    def _abandon(self) -> None:
+        if not self._ended.is_set():
+            self._finish(Ending("cancelled", "cancelled"))
+
     def _finish(self, ending: Ending) -> None:
         run = self._execution
         self._result = Result(

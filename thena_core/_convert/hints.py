@@ -56,6 +56,10 @@ def is_record(annotation: Any) -> bool:
     )
 
 
+def members_of(annotation: Any) -> tuple[Any, ...]:
+    return get_args(annotation) if is_union(annotation) else (annotation,)
+
+
 def without_metadata(annotation: Any) -> Any:
     return get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation
 

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, get_args, get_origin
 
-from thena_core._convert import hints
+from thena_core._convert import bounds, hints
 from thena_core._convert.hints import Field
 from thena_core._convert.scalars import JSON_SCALARS, scalar_of
 from thena_core._errors import ConfigError
@@ -30,6 +30,8 @@ class SchemaWriter:
         properties, required = {}, []
         for field in fields:
             try:
+                if type(field.default).__name__ == "FieldInfo":
+                    raise ConfigError("put its Field(...) in Annotated, not in place of a default.")
                 schema = self.annotation(field.annotation)
             except (ConfigError, NameError) as error:
                 raise ConfigError(f"{field.name!r}: {error}") from None
@@ -53,7 +55,8 @@ class SchemaWriter:
         if annotation is Any or annotation is object:
             return {}
         if get_origin(annotation) is Annotated:
-            return self.annotation(arguments[0]) | _description(arguments[1:])
+            schema = self.annotation(arguments[0]) | _description(arguments[1:])
+            return schema | bounds.keywords(bounds.bounds_of(arguments[1:]), schema)
         if hasattr(annotation, "__supertype__"):
             return self.annotation(annotation.__supertype__)
         if scalar := scalar_of(type(None) if annotation is None else annotation):

@@ -5,16 +5,15 @@ from __future__ import annotations
 import json
 from collections import abc
 from collections.abc import Callable, Mapping
-from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated, Any, get_args, get_origin
 
 import attrs
 import cattrs
 from cattrs import cols, gen
 from typing_extensions import is_protocol, is_typeddict
 
-from thena_core._convert import hints
+from thena_core._convert import bounds, hints
 from thena_core._convert.scalars import JSON_SCALARS, Reader, mismatch, scalar_of
 from thena_core._errors import suggest
 
@@ -27,16 +26,12 @@ def problems(error: BaseException, path: str) -> list[str]:
         return [f"{path}{line}" for line in error.args]
     if isinstance(error, cattrs.IterableValidationError):
         noted, rest = error.group_exceptions()
-        places = [(each, f"[{note.index!r}]") for each, note in noted]
-    elif isinstance(error, cattrs.ClassValidationError):
-        fields, rest = error.group_exceptions()
-        places = [(each, f".{note.name}") for each, note in fields]
-    else:
-        # attrs validators put the attribute and the value after the message.
-        text = error.args[0] if error.args else type(error).__name__
-        return [f"{path}: {'missing' if isinstance(error, KeyError) else text}"]
-    places += [(each, "") for each in rest]
-    return [line for each, place in places for line in problems(each, path + place)]
+        places = [(each, f"[{note.index!r}]") for each, note in noted] + [
+            (each, "") for each in rest
+        ]
+        return [line for each, place in places for line in problems(each, path + place)]
+    # attrs validators put the attribute and the value after the message.
+    return [f"{path}: {error.args[0] if error.args else type(error).__name__}"]
 
 
 class _ProblemsError(ValueError):
@@ -73,15 +68,9 @@ def _mapping(annotation: Any) -> Reader:
 
 
 def _record(annotation: Any) -> Reader:
-    cls = hints.class_of(annotation)
-    fields = hints.fields_of(annotation)
+    # With postponed annotations, cattrs's own readers miss `NotRequired` and `Annotated`.
+    cls, fields = hints.class_of(annotation), hints.fields_of(annotation)
     names = {field.name for field in fields}
-    if is_typeddict(cls):
-        hook: Reader = partial(_read_typed_dict, fields)
-    else:
-        if attrs.has(cls):
-            attrs.resolve_types(cls, localns={cls.__name__: cls})
-        hook = converter.gen_structure_attrs_fromdict(annotation)
 
     def read(value: Any, _: Any) -> Any:
         if not isinstance(value, Mapping):
@@ -91,23 +80,26 @@ def _record(annotation: Any) -> Reader:
         if not names.issuperset(value):
             unknown = next(key for key in value if key not in names)
             raise _ProblemsError(f".{unknown}: unknown. {suggest(unknown, names)}")
-        return hook(value, annotation)
+        typed, found = {}, []
+        for name, field_type, required, _ in fields:
+            try:
+                if name in value:
+                    typed[name] = converter.structure(value[name], field_type)
+                elif required:
+                    raise ValueError("missing")
+            except Exception as error:
+                found += problems(error, f".{name}")
+        if found:
+            raise _ProblemsError(*found)
+        return cls(**typed)
 
     return read
 
 
-def _read_typed_dict(fields: list[hints.Field], value: Any, _: Any) -> dict[str, Any]:
-    # cattrs misses `NotRequired` when annotations are postponed.
-    typed, found = {}, []
-    for field in fields:
-        try:
-            if field.required or field.name in value:
-                typed[field.name] = converter.structure(value[field.name], field.annotation)
-        except Exception as error:
-            found += problems(error, f".{field.name}")
-    if found:
-        raise _ProblemsError(*found)
-    return typed
+def _bounded(annotation: Any) -> Reader:
+    inner, *metadata = get_args(annotation)
+    limits = bounds.bounds_of(metadata)
+    return lambda value, _: bounds.check(limits, converter.structure(value, inner))
 
 
 def _choice(annotation: Any) -> Reader:
@@ -150,7 +142,7 @@ def _union(annotation: Any) -> Reader:
                 return converter.structure(value, member)
             except Exception as error:
                 errors.append(error)
-            if not likely and len(errors) == 1 and len(others) > 1 and isinstance(value, Mapping):
+            if not likely and len(others) > 1 and isinstance(value, Mapping):
                 # Going deep into every wrong member would take exponential time.
                 raise _ProblemsError(": fits none of the allowed forms", *problems(errors[0], ""))
         raise _ProblemsError(*(line for each in errors for line in problems(each, "")))
@@ -232,6 +224,7 @@ def _build() -> cattrs.Converter:
         (hints.is_record, _record),
         (hints.is_pydantic, lambda _: _read_pydantic),
         (hints.is_union, _union),
+        (lambda annotation: get_origin(annotation) is Annotated, _bounded),
     ]
     for applies, factory in factories:
         built.register_structure_hook_factory(applies, factory)

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 
 from typing_extensions import TypeForm
 
-from thena_core._convert.hints import Field
+from thena_core._convert.hints import Field, members_of
 from thena_core._convert.scalars import JSON_SCALARS
 from thena_core._errors import ConversionError, suggest
 
@@ -39,18 +39,24 @@ class FieldReader:
     def __init__(self, fields: Iterable[Field], *, allow_others: bool = False) -> None:
         fields = list(fields)
         self._annotations = {field.name: field.annotation for field in fields}
+        # Values of these types are taken as they are, without loading cattrs.
+        self._plain = {
+            (field.name, member)
+            for field in fields
+            for member in members_of(field.annotation)
+            if isinstance(member, type) and member in JSON_SCALARS
+        }
         self._required = [field.name for field in fields if field.required]
         self._allow_others = allow_others
 
     def read(self, values: Mapping[str, Any]) -> dict[str, Any]:
         typed, found = {}, []
         for name, value in values.items():
-            annotation = self._annotations.get(name, ...)
-            if annotation is type(value) and annotation in JSON_SCALARS:
+            if (name, type(value)) in self._plain:
                 typed[name] = value
-            elif annotation is not ...:
+            elif name in self._annotations:
                 try:
-                    typed[name] = convert(copy_json(value), annotation, name)
+                    typed[name] = convert(copy_json(value), self._annotations[name], name)
                 except ConversionError as error:
                     found.append(str(error))
             elif self._allow_others:

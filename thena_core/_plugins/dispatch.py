@@ -51,7 +51,7 @@ async def chain(implementations: list[Implementation], ctx: Context, value: T) -
             if replacement is not None:
                 value = replacement
     except Exception as error:
-        _blame_hook(ctx, error)
+        blame_hook(ctx, error)
         raise
     return value
 
@@ -88,12 +88,12 @@ async def around(
         result: T = await call(0, subject)
     except Exception as error:
         if error not in from_inside:
-            _blame_hook(ctx, error)
+            blame_hook(ctx, error)
         raise
     return result
 
 
-def _blame_hook(ctx: Context, error: Exception) -> None:
+def blame_hook(ctx: Context, error: Exception) -> None:
     # A broken guard must fail the run, even from inside a sub-agent. These two are answers.
     if not isinstance(error, ToolError | ProviderError):
         ctx._run.hook_failures.append(error)

@@ -116,6 +116,9 @@ async def test_a_closed_keep_alive_connection_is_retried_without_a_wait():
         chunks('{"n": ', kind="application/json"),
         sse({"n": 1}, {"error": {"code": 502, "message": "upstream"}}),
         sse({"error": {"type": "overloaded_error"}}),
+        sse({"n": 1}, {"object": "error", "message": "engine dead", "code": 500}),
+        chunks('event: error\ndata: {"type": "server_error"}\n\ndata: [DONE]\n\n'),
+        chunks("event: error\ndata: upstream went away\n\ndata: [DONE]\n\n"),
     ],
 )
 async def test_an_answer_that_breaks_starts_over(cut):
@@ -330,6 +333,16 @@ async def test_settings_come_from_the_provider_then_the_agent_the_run_and_the_ap
         None,
         "agent",
     ]
+
+
+async def test_an_app_that_another_one_runs_does_not_get_its_settings():
+    async with Server(OK) as server:
+
+        async def outer(ctx):
+            return (await run(Agent("a", provider=Plain("m", base_url=server.url)))).output
+
+        await run(outer, http={"headers": {"x-from": "outer"}})
+    assert "x-from" not in server.requests[0].headers
 
 
 async def test_a_proxy_is_used_when_it_is_set_and_never_from_the_environment(monkeypatch):

@@ -17,7 +17,7 @@ from thena_http._encoding import encode
 from thena_http._errors import HttpError
 from thena_http._exchange import Reader, exchange
 from thena_http._pool import Pool
-from thena_http._settings import IN_FORCE, Http, checked_headers, checked_url, public
+from thena_http._settings import Http, checked_headers, checked_url, in_force, public
 
 T = TypeVar("T")
 
@@ -63,7 +63,7 @@ class Client:
         on_retry: Callable[..., None] | None = None,
     ) -> T:
         """Send `body` as JSON. Each attempt gets a new `reader`; the default gives the JSON."""
-        http = self._http or IN_FORCE.get()
+        http = self._http or in_force(resources)
         payload = encode(body)
         pool = await resources.get(Pool, Pool)
         used, options = self._prepared

@@ -161,7 +161,7 @@ def _feed(reader: Reader[Any], documents: list[bytes], status: int | None) -> bo
     for raw in documents:
         try:
             document = orjson.loads(raw)
-            if document.get("error"):
+            if document.get("error") or document.get("object") == "error":
                 raise inner_error(document)
             reader.feed(document)
         except orjson.JSONDecodeError:

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import codecs
 
+import orjson
+
 
 class JsonLines:
     def __init__(self) -> None:
@@ -43,6 +45,7 @@ class ServerEvents(JsonLines):
     def __init__(self) -> None:
         super().__init__()
         self._data: list[bytes] = []
+        self._failed = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
         events, data = [], self._data
@@ -50,12 +53,25 @@ class ServerEvents(JsonLines):
             if line:
                 if line[:5] == b"data:":
                     data.append(line[5:])
-            elif data:
+                elif line[:6] == b"event:":
+                    self._failed = line[6:].strip() == b"error"
+            else:
                 # The space after the colon means nothing to JSON, so it goes with the rest.
                 if event := b"\n".join(data).strip():
-                    events.append(event)
+                    events.append(_as_error(event) if self._failed else event)
                 data.clear()
+                self._failed = False
         return events
+
+
+def _as_error(data: bytes) -> bytes:
+    """An event named `error` is one, whatever its data looks like."""
+    try:
+        said = orjson.loads(data)
+    except orjson.JSONDecodeError:
+        said = data.decode(errors="replace")
+    wrapped = isinstance(said, dict) and said.get("error")
+    return orjson.dumps({"error": wrapped or said or "no cause given"})
 
 
 def framing_for(content_type: str) -> JsonLines | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import attrs
 
@@ -32,7 +32,7 @@ def _key(key: str | None) -> str | None:
 class HttpProvider:
     """A provider that is its own plugin: without a model, it configures `"name:model"` strings."""
 
-    name: ClassVar[str]
+    name = ""
 
     model: str = ""
     base_url: str = attrs.field(kw_only=True)

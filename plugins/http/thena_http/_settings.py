@@ -13,7 +13,7 @@ import attrs
 from attrs.validators import ge, gt, optional
 from yarl import URL
 
-from thena_core import ConfigError, Context, NextStep, hookimpl
+from thena_core import ConfigError, Context, NextStep, Resources, hookimpl
 
 _ABOVE_ZERO_OR_NONE: Any = optional(gt(0))
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -70,12 +70,19 @@ class Http:
 
     @hookimpl
     async def thena_step(self, ctx: Context, call_next: NextStep) -> Any:
-        token = IN_FORCE.set(ctx.plugin(Http))
+        token = _IN_FORCE.set((ctx.resources, ctx.plugin(Http)))
         try:
             return await call_next()
         finally:
-            IN_FORCE.reset(token)
+            _IN_FORCE.reset(token)
 
 
 # A provider is handed no context, so the settings travel with the task.
-IN_FORCE: ContextVar[Http] = ContextVar("thena_http", default=Http())  # noqa: B039
+_IN_FORCE: ContextVar[tuple[Resources, Http] | None] = ContextVar("thena_http", default=None)
+_DEFAULTS = Http()
+
+
+def in_force(resources: Resources) -> Http:
+    # A tool may run another app, which must not get this one's headers or proxy.
+    found = _IN_FORCE.get()
+    return found[1] if found and found[0] is resources else _DEFAULTS

@@ -11,10 +11,6 @@ from thena_local._files import Source
 from thena_local._worker import Worker
 
 
-def _text(path: str | os.PathLike[str]) -> str:
-    return os.fspath(path)
-
-
 def _optional_text(path: str | os.PathLike[str] | None) -> str | None:
     return None if path is None else os.fspath(path)
 
@@ -26,7 +22,7 @@ class Local:
     It is downloaded and loaded by its first call, and freed when the app closes.
     """
 
-    model: str = attrs.field(default="", converter=_text)
+    model: str = ""
     sampling: Sampling | None = attrs.field(default=None, kw_only=True)
     price: Price | None = attrs.field(default=None, kw_only=True)
     think: bool | None = attrs.field(default=None, kw_only=True)
@@ -37,6 +33,10 @@ class Local:
     cache_dir: str | None = attrs.field(default=None, kw_only=True, converter=_optional_text)
     hub_url: str | None = attrs.field(default=None, kw_only=True, repr=False)
     progress: bool = attrs.field(default=True, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        # Not a converter, with which pyright would no longer take this class for a `Provider`.
+        object.__setattr__(self, "model", os.fspath(self.model))
 
     @property
     def name(self) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import attrs
 
@@ -19,7 +19,7 @@ from thena_ollama._wire import ReplyReader, chat_body, sampling_fields
 class Ollama(HttpProvider):
     """`think` and `keep_alive` are Ollama's own fields, and are sent only when set."""
 
-    name: ClassVar[str] = "ollama"
+    name = "ollama"
 
     base_url: str = attrs.field(default="http://127.0.0.1:11434", kw_only=True)
     think: bool | Literal["low", "medium", "high"] | None = attrs.field(default=None, kw_only=True)

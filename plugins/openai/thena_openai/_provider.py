@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import Any
 from urllib.parse import urlsplit
 
 import attrs
@@ -30,7 +30,7 @@ _REFUSED = re.compile(
 class OpenAI(HttpProvider):
     """`base_url` is the address up to `/chat/completions`. Local servers need no `api_key`."""
 
-    name: ClassVar[str] = "openai"
+    name = "openai"
 
     base_url: str = attrs.field(default=f"https://{_OPENAI}/v1", kw_only=True)
 
