@@ -79,6 +79,12 @@ async def test_an_instructions_file_is_read_again_when_it_changes(tmp_path, monk
     assert [request.messages[0].content for request in helper.provider.requests] == ["one", "two"]
 
 
+def test_an_empty_instructions_file_is_refused(tmp_path):
+    (tmp_path / "a.md").write_text("\n")
+    with pytest.raises(ConfigError, match="is empty"):
+        agent(instructions=tmp_path / "a.md")
+
+
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
 def test_an_instructions_file_in_another_encoding_is_refused(tmp_path, encoding):
     (tmp_path / "a.md").write_text("café", encoding=encoding)

@@ -43,6 +43,8 @@ class MarkdownFile:
             text = "\0"
         if "\0" in text:
             raise ConfigError(f"{self._path} is not UTF-8 text. Save it as UTF-8.")
+        if not text.strip():
+            raise ConfigError(f"{self._path} is empty. Write the instructions, or pass none.")
         # A second edit within one tick of the file system's clock would leave the same stamp.
         settled = abs(time.time() - status.st_ctime) > _CLOCK_TICK
         self._cached = (stamp if settled else None, text)
