@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import logging
+import traceback
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -72,6 +75,15 @@ def is_halt(error: BaseException) -> bool:
     if isinstance(error, BaseExceptionGroup):
         return all(map(is_halt, error.exceptions))
     return isinstance(error, Halt)
+
+
+def log_failure(what: str, error: BaseException | None = None) -> None:
+    """For a failure that changes no result, and so must not raise either."""
+    with suppress(Exception):
+        # As text and unchained: handlers may print local variables, and the context of an
+        # observer's error can be the run's own, which is not masked.
+        trace = traceback.format_exception(error, chain=False) if error else []
+        logging.getLogger("thena").error("%s", "".join([what, "\n", *trace]).rstrip())
 
 
 def suggest(name: object, known: Iterable[str], label: str = "Known") -> str:

@@ -1,4 +1,5 @@
 import asyncio
+import logging
 import types
 
 import attrs
@@ -167,6 +168,20 @@ async def test_a_failing_observer_is_logged_and_changes_nothing(hook, caplog):
     assert (await run(agent("ok"), plugins=plugins)).output == "ok"
     assert heard
     assert f"A {hook} hook failed" in caplog.text
+
+
+@pytest.mark.parametrize("hook", ["thena_event", "thena_report"])
+async def test_logging_an_observers_failure_shows_nothing_of_the_run(hook, caplog):
+    with pytest.raises(ProviderError):
+        await run(agent(ProviderError("hunter2")), plugins=[plugin(**{hook: lambda: 1 / 0})])
+    assert "ZeroDivisionError" in caplog.text
+    assert "hunter2" not in caplog.text
+    assert not [record for record in caplog.records if record.exc_info]
+
+
+async def test_a_broken_log_handler_does_not_cost_the_result(monkeypatch):
+    monkeypatch.setattr(logging.Logger, "handle", lambda *_: 1 / 0)
+    assert (await run(agent("ok"), plugins=[plugin(thena_event=lambda: 1 / 0)])).output == "ok"
 
 
 async def test_the_provider_hook_turns_a_string_into_a_provider():

@@ -7,8 +7,7 @@ from collections.abc import AsyncIterator, Generator
 from contextlib import AsyncExitStack, suppress
 from typing import TYPE_CHECKING, Any, Generic, Self
 
-from thena_core._errors import ThenaError
-from thena_core._plugins.dispatch import logger
+from thena_core._errors import ThenaError, log_failure
 from thena_core._plugins.scopes import enter
 from thena_core._runtime.execution import Branch, Ending, Execution
 from thena_core._steps.context import step_context
@@ -83,11 +82,8 @@ class Run(Generic[Output_co]):
     def __del__(self) -> None:
         if self._error is not None and not self._collected:
             # Only the type: the message is content, and nothing here can mask it.
-            logger.error(
-                "The run %s failed with %s, and was never awaited",
-                self.id,
-                type(self._error).__name__,
-            )
+            kind = type(self._error).__name__
+            log_failure(f"The run {self.id!r} failed with {kind}, and was never awaited")
 
     async def _wait(self) -> Result[Output_co]:
         try:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from thena_core._errors import ProviderError, ToolError
+from thena_core._errors import ProviderError, ToolError, log_failure
 from thena_core._plugins.registry import Implementation, Registry
 
 if TYPE_CHECKING:
@@ -16,8 +15,6 @@ if TYPE_CHECKING:
     from thena_core._types.trace import Event, Trace
 
 T = TypeVar("T")
-
-logger = logging.getLogger("thena")
 
 
 class Hooks:
@@ -103,13 +100,13 @@ def notify_event(implementations: list[Implementation], event: Event) -> None:
     for implementation in implementations:
         try:
             implementation(event)
-        except Exception:
-            logger.exception("A thena_event hook failed")
+        except Exception as error:
+            log_failure("A thena_event hook failed", error)
 
 
 async def notify_report(implementations: list[Implementation], trace: Trace) -> None:
     for implementation in implementations:
         try:
             await settle(implementation(trace))
-        except Exception:
-            logger.exception("A thena_report hook failed")
+        except Exception as error:
+            log_failure("A thena_report hook failed", error)

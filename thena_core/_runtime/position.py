@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from thena_core._errors import LimitError
-from thena_core._plugins.dispatch import Hooks, logger, notify_event
+from thena_core._errors import LimitError, log_failure
+from thena_core._plugins.dispatch import Hooks, notify_event
 from thena_core._runtime.execution import Execution
 from thena_core._runtime.masking import Mask
 from thena_core._types.result import Status
@@ -98,7 +98,7 @@ class Position:
             return show(Mask(redactors)) if self._shows_content else None
         except Exception as error:
             # Only the type: the message or the traceback could quote the secret.
-            logger.error("Masking failed with %s, so content is left out", type(error).__name__)
+            log_failure(f"Masking failed with {type(error).__name__}, so content is left out")
             return None
 
     def _listen(self, sink: Callable[[Event], None]) -> None:

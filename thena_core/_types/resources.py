@@ -5,11 +5,12 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import inspect
-import logging
 import weakref
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from typing import Any, Self, TypeVar, overload
+
+from thena_core._errors import log_failure
 
 T = TypeVar("T")
 Lock = TypeVar("Lock", bound=asyncio.Lock | asyncio.Semaphore | asyncio.Condition)
@@ -87,7 +88,7 @@ class _Holder:
             elif self.released.is_set():
                 raise
             else:
-                logging.getLogger("thena").exception("A shared resource failed while open")
+                log_failure("A shared resource failed while open", error)
         finally:
             self.opened.cancel()
             held.pop(key, None)
