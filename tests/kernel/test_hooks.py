@@ -172,8 +172,9 @@ async def test_a_failing_observer_is_logged_and_changes_nothing(hook, caplog):
 
 @pytest.mark.parametrize("hook", ["thena_event", "thena_report"])
 async def test_logging_an_observers_failure_shows_nothing_of_the_run(hook, caplog):
+    failing = agent(ProviderError("hunter2"))
     with pytest.raises(ProviderError):
-        await run(agent(ProviderError("hunter2")), plugins=[plugin(**{hook: lambda: 1 / 0})])
+        await run(failing, plugins=[plugin(**{hook: lambda: 1 / 0})])
     assert "ZeroDivisionError" in caplog.text
     assert "hunter2" not in caplog.text
     assert not [record for record in caplog.records if record.exc_info]
