@@ -183,6 +183,12 @@ async def test_without_a_working_redactor_observers_get_the_tree_and_no_content(
     assert "hunter2" not in caplog.text
 
 
+async def test_each_text_is_masked_once():
+    masked = []
+    await leaky_run(plugins=[plugin(thena_redact=lambda text: masked.append(text))])
+    assert masked.count("token hunter2") == masked.count("it is hunter2") == 1
+
+
 async def test_only_redact_false_passes_content_raw():
     _, written = await leaky_run(redact=False)
     assert "swordfish" in written

@@ -93,7 +93,7 @@ class Chat:
         ctx = self._ctx
         ctx._run.checkpoint()
         if ctx._watched:
-            content, plain = self._what_is_new(request) if ctx._shows_content else ({}, {})
+            content, plain = self._what_is_new(request) if ctx._mask else ({}, {})
             ctx._begin(content, **plain)
         try:
             reply = await (self._hooked(request) if ctx._hooks.chat else self._call(request))

@@ -13,6 +13,7 @@ from thena_core._convert.scalars import JSON_SCALARS
 from thena_core._convert.values import copy_json, to_json
 from thena_core._errors import ConfigError, ConversionError, FatalToolError, ToolError, suggest
 from thena_core._plugins.dispatch import around
+from thena_core._runtime.masking import Mask
 from thena_core._types.messages import Message, ToolCall, ToolResult, to_content
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class Invocation:
         ctx, call = self._ctx, self._call
         ctx._run.checkpoint()
         if ctx._watched:
-            ctx._begin({"call_id": call.id, "arguments": call.arguments}, source=call.source)
+            ctx._begin({"call_id": call.id, "arguments": call}, source=call.source)
         try:
             self.result = await (self._hooked() if ctx._hooks.tool_call else self._execute(call))
         except ToolError as error:
@@ -134,7 +135,7 @@ class Invocation:
         return await value if isawaitable(value) else value
 
     def _describe(self, error: BaseException) -> str:
-        masked = self._ctx._masked(lambda mask: mask.text(str(error)))
+        masked = self._ctx._masked(Mask.text, str(error))
         return f"{type(error).__name__}: {masked}" if masked else type(error).__name__
 
 

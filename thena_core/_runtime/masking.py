@@ -9,14 +9,19 @@ from typing import Any
 from thena_core._convert.values import to_json
 from thena_core._errors import ConversionError
 from thena_core._plugins.registry import Implementation
-from thena_core._types.messages import Image, Message
+from thena_core._types.messages import Image, Message, ToolCall
 
 
 class Mask:
-    """Gives masked plain data, detached from the objects that the run goes on using."""
+    """Gives masked plain data, detached from the objects that the run goes on using.
+
+    A reply, a call and a result each appear in several events, and are masked only once.
+    """
 
     def __init__(self, redactors: list[Implementation]) -> None:
         self._redactors = redactors
+        self._texts = {"": ""}
+        self._calls: dict[int, tuple[ToolCall, dict[str, Any]]] = {}
 
     def text(self, text: str) -> str:
         for redactor in self._redactors:
@@ -28,9 +33,10 @@ class Mask:
         return text
 
     def event(
-        self, notes: Mapping[str, Any], content: Mapping[str, Any]
+        self, notes: Mapping[str, Any] | None, content: Mapping[str, Any] | None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        return self._notes(notes), {name: self._content(value) for name, value in content.items()}
+        shown = {name: self._content(value) for name, value in content.items()} if content else {}
+        return self._notes(notes) if notes else {}, shown
 
     def _notes(self, notes: Mapping[str, Any]) -> dict[str, Any]:
         shown = {}
@@ -41,13 +47,17 @@ class Mask:
 
     def _content(self, value: Any) -> Any:
         if isinstance(value, str):
-            return self.text(value)
+            if value not in self._texts:
+                self._texts[value] = self.text(value)
+            return self._texts[value]
+        if isinstance(value, Message):
+            return self._message(value)
+        if isinstance(value, ToolCall):
+            return self._call(value)["arguments"]
         if value is None:
             return None
         if isinstance(value, BaseException):
             return self.text(_writable(value))
-        if isinstance(value, Message):
-            return self._message(value)
         if isinstance(value, Image):
             return {"image": value.media_type, "bytes": len(value.data)}
         if isinstance(value, tuple | list) and any(isinstance(p, Message | Image) for p in value):
@@ -57,19 +67,21 @@ class Mask:
     def _message(self, message: Message) -> dict[str, Any]:
         shown = {"role": message.role, "content": self._content(message.content)}
         if message.reasoning:
-            shown["reasoning"] = self.text(message.reasoning)
+            shown["reasoning"] = self._content(message.reasoning)
         if message.tool_calls:
-            shown["tool_calls"] = [
-                self._data(
-                    {"id": c.id, "name": c.name, "arguments": c.arguments, "source": c.source}
-                )
-                for c in message.tool_calls
-            ]
+            shown["tool_calls"] = list(map(self._call, message.tool_calls))
         if message.call_id:
-            shown["call_id"] = self.text(message.call_id)
+            shown["call_id"] = self._content(message.call_id)
         if message.is_error:
             shown["is_error"] = True
         return shown
+
+    def _call(self, call: ToolCall) -> dict[str, Any]:
+        if id(call) not in self._calls:
+            shown = {"id": self._content(call.id), "name": self._content(call.name)}
+            shown |= {"arguments": self._data(call.arguments), "source": call.source}
+            self._calls[id(call)] = call, shown  # Keeping the call keeps its id from reuse.
+        return self._calls[id(call)][1]
 
     def _data(self, value: Any) -> Any:
         """Masked as JSON text, since a password is often known only by its field's name."""

@@ -54,6 +54,12 @@ class Position:
                 raise LimitError(
                     f"{name!r} is more than {MAX_NESTING} steps deep. Does it recurse?"
                 )
+        if parent and parent._hooks is hooks:
+            self._mask: Mask | None = parent._mask
+        else:
+            self._mask = (
+                Mask([]) if run.plugins.raw else Mask(hooks.redact) if hooks.redact else None
+            )
         self._watched = bool(self._sinks or hooks.event)
 
     @property
@@ -79,7 +85,7 @@ class Position:
 
     def redact(self, text: str) -> str:
         """`text` as observers may see it: masked, or `"[hidden]"` when nothing can mask it."""
-        masked = self._masked(lambda mask: mask.text(text))
+        masked = self._masked(Mask.text, text)
         return "[hidden]" if masked is None else str(masked)
 
     def charge(self, usage: Usage) -> None:
@@ -87,15 +93,10 @@ class Position:
         for meter in self._meters:
             meter.add(usage)
 
-    @property
-    def _shows_content(self) -> bool:
-        return bool(self._hooks.redact) or self._run.plugins.raw
-
-    def _masked(self, show: Callable[[Mask], Any]) -> Any:
-        """`None` when nothing can mask."""
-        redactors = [] if self._run.plugins.raw else self._hooks.redact
+    def _masked(self, show: Callable[..., Any], *values: Any) -> Any:
+        """`show(mask, *values)`, or `None` when nothing can mask."""
         try:
-            return show(Mask(redactors)) if self._shows_content else None
+            return self._mask and show(self._mask, *values)
         except Exception as error:
             # Only the type: the message or the traceback could quote the secret.
             log_failure(f"Masking failed with {type(error).__name__}, so content is left out")
@@ -129,9 +130,7 @@ class Position:
         *outcome: Any,
     ) -> None:
         """`plain` is content of the kernel's own making, which needs no masking."""
-        shown = None
-        if (notes or content or plain) and self._shows_content:
-            shown = self._masked(lambda mask: mask.event(notes or {}, content or {}))
+        shown = self._masked(Mask.event, notes, content)
         if shown is None:
             event = self._event(phase, {}, None, *outcome)
         else:

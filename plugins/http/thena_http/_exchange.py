@@ -159,14 +159,14 @@ async def _drain(content: aiohttp.StreamReader) -> None:
 def _feed(reader: Reader[Any], documents: list[bytes], status: int | None) -> bool:
     """Whether a stream has said that it is over. `status` is given for a whole body."""
     for raw in documents:
+        if raw == b"[DONE]":
+            return True
         try:
             document = orjson.loads(raw)
             if document.get("error") or document.get("object") == "error":
                 raise inner_error(document)
             reader.feed(document)
         except orjson.JSONDecodeError:
-            if raw == b"[DONE]":
-                return True
             if status is None or raw.startswith(b"{") or not raw:
                 raise HttpError(
                     "sent JSON that is cut or broken", retryable=True, code="cut"
