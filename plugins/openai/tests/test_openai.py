@@ -2,9 +2,10 @@ import dataclasses
 import json
 from pathlib import Path
 
+import attrs
 import openai.types.chat as sdk
 import pytest
-from kit import add, results, run
+from kit import add, plugin, results, run
 from sdk_types import check_against
 from standin import Server, chat, replay, sse, status
 
@@ -177,6 +178,27 @@ async def test_a_cut_refused_or_filtered_answer_is_not_passed_off_as_whole(answe
     async with Server(answer()) as server:
         with pytest.raises(IncompleteReplyError, match=named):
             await run(Agent("a", provider=provider(server)))
+
+
+@pytest.mark.parametrize("name", [None, "functions.add<|channel|>"])
+async def test_a_name_that_no_tool_could_have_is_not_sent_back(name):
+    async with Server(completion(tool_calls=[piece(A, name)]), completion()) as server:
+        await run(Agent("a", provider=provider(server), tools=[add]))
+    assert server.bodies[1]["messages"][1]["tool_calls"][0]["function"]["name"] == "unknown_tool"
+
+
+async def test_what_goes_out_follows_a_hook_that_rewrites_earlier_messages():
+    def shout(request, call_next):
+        first, *rest = request.messages
+        first = attrs.evolve(first, content=f"turn {len(rest)}")
+        return call_next(attrs.evolve(request, messages=[first, *rest]))
+
+    asks = completion(tool_calls=[piece('{"a": 1, "b": 1}', "add")])
+    async with Server(asks, asks, completion()) as server:
+        helper = Agent("a", provider=provider(server), tools=[add])
+        await run(helper, plugins=[plugin(thena_chat=shout)])
+    sent = [(body["messages"][0]["content"], len(body["messages"])) for body in server.bodies]
+    assert sent == [("turn 0", 1), ("turn 2", 3), ("turn 4", 5)]
 
 
 async def test_a_stream_that_just_closes_is_retried_and_then_an_error():

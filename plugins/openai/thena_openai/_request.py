@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from thena_core import Image, Message, Request, ToolSpec
 from thena_http import encode_arguments, encode_messages, encode_tools
 
 Json = dict[str, Any]
+
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 # What OpenAI's strict mode refuses, rather than ignores.
 _NOT_STRICT = {
@@ -97,12 +100,20 @@ def _own_turn(message: Message, origin: str) -> Json:
             {
                 "id": call.id,
                 "type": "function",
-                "function": {"name": call.name, "arguments": encode_arguments(call).decode()},
+                "function": {
+                    "name": _name(call.name),
+                    "arguments": encode_arguments(call).decode(),
+                },
             }
             for call in message.tool_calls
         ]
     opaque = message.opaque
     return _with(wire, opaque.data) if opaque and opaque.provider == origin else wire
+
+
+def _name(written: str) -> str:
+    """OpenAI refuses a whole history for one made-up name with other characters."""
+    return written if _NAME.fullmatch(written) else "unknown_tool"
 
 
 def _pictures_of_result(result: Message) -> list[Json]:
