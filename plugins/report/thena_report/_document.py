@@ -1,0 +1,77 @@
+"""The format of `report.json`."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import attrs
+
+from thena_core import Event, Trace
+
+VERSION = 1
+
+Part = dict[str, Any]
+
+_END = b"\n]}\n"
+
+
+def part_of(trace: Trace, *, content: bool) -> Part:
+    """Made from the events: a `Span` keeps only the last of repeated notes and prompts."""
+    nodes: dict[str, dict[str, Any]] = {}
+    prompts = []
+    for event in trace.events:
+        node = nodes.get(event.node_id) or nodes.setdefault(event.node_id, _begun(event))
+        if event.phase == "end":
+            usage = event.usage and attrs.asdict(event.usage, recurse=False)
+            node.update(duration=event.duration, status=event.status, usage=usage)
+        if content and event.notes:
+            node["notes"].append({"time": event.time, "values": event.notes})
+        if content and event.content:
+            if event.kind == "chat" and event.phase != "end":
+                prompts.append({"node": event.node_id, "time": event.time, **event.content})
+            else:
+                node["content"].update(event.content)
+    return {"nodes": list(nodes.values()), "prompts": prompts}
+
+
+def _begun(event: Event) -> dict[str, Any]:
+    return {
+        "id": event.node_id,
+        "parent": event.parent_id,
+        "kind": event.kind,
+        "name": event.name,
+        "time": event.time,
+        "duration": None,
+        "status": "cancelled",  # A task that nobody awaited never ends.
+        "usage": None,
+        "content": {},
+        "notes": [],
+    }
+
+
+def document(run_id: str, parts: bytes) -> bytes:
+    """`parts` are encoded already, so that adding one does not parse the others."""
+    return b"".join((_start(run_id), parts, _END))
+
+
+def parts_in(file: bytes, run_id: str) -> bytes | None:
+    """The encoded parts in a file that holds this run's document, alone or inside a page."""
+    _, _, rest = file.partition(_start(run_id))
+    parts, end, _ = rest.partition(_END)
+    return parts if end else None
+
+
+def _start(run_id: str) -> bytes:
+    return b'{"version":%d,"run_id":%b,"parts":[\n' % (VERSION, encode(run_id))
+
+
+def encode(value: object) -> bytes:
+    """Strict JSON on one line, with no `<`, so that it can stand in a page as it is."""
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    except ValueError:  # JSON has no NaN or Infinity, so they become text.
+        named = json.loads(json.dumps(value), parse_constant=str)
+        text = json.dumps(named, ensure_ascii=False, separators=(",", ":"))
+    # Python's escape for a lone surrogate is also JSON's.
+    return text.encode("utf-8", "backslashreplace").replace(b"<", b"\\u003c")

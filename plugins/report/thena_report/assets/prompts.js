@@ -1,0 +1,26 @@
+// A chat records its prompt as a change to an earlier one. This puts the whole together.
+
+/** `prompt.earlier` is the prompt that its `base` names, where that was recorded. */
+function wholePrompt(prompt) {
+  const pieces = [];
+  const seen = new Set();
+  let { system, tools } = prompt;
+  let [wanted, at, oldest] = [Infinity, prompt, prompt];
+  for (; at && !seen.has(at); at = at.earlier) {
+    seen.add((oldest = at));
+    if (wanted > at.kept) {
+      pieces.push([at.messages].flat().slice(0, wanted - at.kept));
+      wanted = at.kept;
+    }
+    if (system === undefined) system = at.system;
+    if (tools === undefined) tools = at.tools;
+  }
+  const broken = oldest.base != null;
+  return {
+    system,
+    tools: tools ?? [],
+    messages: pieces.reverse().flat(),
+    // The chat that holds the rest, if some of this prompt is in one that was not recorded.
+    gap: broken && (wanted || system === undefined || !tools) ? oldest.base : null,
+  };
+}
