@@ -134,7 +134,7 @@ def main(picture):
         with Thena(review(), plugins=[report]) as app:
             result = app.run_sync("Review the branch fix-login.")
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1440, "height": 1092})
+        page = browser.new_page(viewport={"width": 1440, "height": 1100})
         page.goto(report.path(result.run_id).as_uri())
         page.get_by_role("treeitem").filter(has_text="1 retry").click()
         page.screenshot(path=picture)

@@ -221,6 +221,7 @@ async def test_errors_are_visited_where_they_began(page, report):
     assert await selected(page) == "flow/agent/refuse"
     await page.keyboard.press("e")
     assert await selected(page) == "flow/agent/chat#2"
+    await page.wait_for_url("**#5")
     await page.reload()
     assert "ProviderError: down" in await detail(page)
     assert await selected(page) == "flow/agent/chat#2"
@@ -317,16 +318,20 @@ async def test_odd_and_huge_values(page, report):
         ctx.note(nan=math.nan, nothing=None, empty="")
         return {"id": 2**63 + 1}
 
-    huge = "\ud800\0" + "word " * 600_000 + "needle"
+    async def half_a_pair(ctx):
+        return "\ud800"
+
+    huge = "\0" + "word " * 600_000 + "needle"
     prompt = ["look", Image(b"\x89PNG\r\n\x1a\n")]
-    await show(page, report, Workflow("flow", numbers, agent(huge)), prompt, redact=False)
+    steps = Workflow("flow", numbers, half_a_pair, agent(huge))
+    await show(page, report, steps, prompt, redact=False)
     texts = [text async for text in each_detail(page)]
     assert "Image: image/png, 8 bytes" in texts[0]
     assert str(2**63 + 1) in texts[1]
     assert len(texts[-1]) < 20_000
     await page.locator("#search").fill("needle")
     assert await page.locator("mark").count() == 1
-    await page.get_by_role("button", name="Show all 3,000,008 characters").click()
+    await page.get_by_role("button", name="Show all 3,000,007 characters").click()
     assert await page.evaluate("document.getElementById('detail').textContent.length") > 3e6
 
 

@@ -118,7 +118,9 @@ function promptSection(versions, pattern) {
 
 function promptView({ system, tools, messages, gap }, pattern) {
   const views = (some) => some.map((message) => messageView(message, pattern));
-  const folded = pattern ? 0 : Math.max(0, messages.length - SHOWN_MESSAGES);
+  const early = Math.max(0, messages.length - SHOWN_MESSAGES);
+  const firstMatch = pattern ? messages.findIndex((each) => asText(each).search(pattern) >= 0) : -1;
+  const folded = firstMatch < 0 ? early : Math.min(early, firstMatch);
   const unfold = h("button", `Show ${plural(folded, "earlier message")}`);
   unfold.onclick = () => unfold.replaceWith(h(".stack", views(messages.slice(0, folded))));
   const offered = [tools].flat().map((tool) => h("span.badge.tool", asText(tool)));

@@ -26,7 +26,7 @@ function runRow({ id, link, name, status, prompt, time, length, usage }) {
     h("span", statusBadge(status)),
     h("span.clip", h("b", name), h("span.muted", prompt)),
     h("code.clip.muted.wide", { title: id }, id),
-    h("span.clip.muted", date(time)),
+    h("span.clip.muted.wide", date(time)),
     h("span.number", duration(length)),
     h("span.number.wide", compact(tokensOf(usage))),
     h("span.number.wide", dollars(usage.cost_usd)),

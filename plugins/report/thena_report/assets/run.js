@@ -3,13 +3,16 @@
 const run = readRun(parseExactly(byId("data").textContent));
 const [tree, detail, search] = ["tree", "detail", "search"].map(byId);
 let pattern = null;
+let addressTimer;
 
 const timeline = new Timeline(tree, byId("axis"), run, {
   onSelect(node) {
     detail.replaceChildren(...detailView(node, { start: node.start, pattern }));
     detail.scrollTop = 0;
     detail.querySelector("mark")?.scrollIntoView({ block: "nearest" });
-    if (node.number || location.hash) location.replace(`#${node.number}`);
+    // Browsers limit how often the address may change, and a held key would pass that.
+    clearTimeout(addressTimer);
+    addressTimer = setTimeout(() => history.replaceState(null, "", `#${node.number}`), 150);
   },
   onOpen(byKey) {
     document.body.classList.add("reading");
