@@ -82,6 +82,15 @@ async def test_each_node_has_the_usage_of_its_subtree_and_the_trace_survives_jso
     assert from_json(to_json(spy.reports[0]), Trace) == spy.reports[0]
 
 
+async def test_a_failed_chats_tokens_are_unknown_and_a_pause_shows_its_question():
+    spy = Spy()
+    with pytest.raises(ProviderError):
+        await run(agent(ProviderError("down")), plugins=[spy])
+    assert spy.reports[0].root.children[0].usage == Usage(chat_calls=1)
+    await run(lambda ctx: ctx.pause("Sure?"), plugins=[spy], redact=False)
+    assert spy.reports[1].root.notes == {"paused_for": "Sure?"}
+
+
 async def test_an_agents_own_plugin_sees_its_part_of_the_tree():
     spy = Spy()
     await run(Workflow("flow", agent("x", name="a"), agent("y", name="b", plugins=[spy])))

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from thena_core._calls.reply_text import Speech, rescue_calls, split_reasoning
+from thena_core._convert.values import to_json
 from thena_core._errors import ConfigError
 from thena_core._plugins.dispatch import around, settle
 from thena_core._runtime.execution import Sent
 from thena_core._types.messages import Message, ToolCall
-from thena_core._types.provider import Provider, Reply, Request, ignore_retry
-from thena_core._types.usage import amounts_of
+from thena_core._types.provider import Provider, Reply, Request, ToolSpec, ignore_retry
+from thena_core._types.usage import Usage, amounts_of
 
 if TYPE_CHECKING:
     from thena_core._steps.context import Context
@@ -103,6 +104,9 @@ class Chat:
                 self._speech.finish(reply.message.text)
         except BaseException as error:
             if ctx._watched:
+                own = ctx._meters[-1]
+                if own.chat_calls:  # Unknown here. Totals leave it out, so that they stay usable.
+                    own.amounts.append(amounts_of(Usage()))
                 ctx._end_early(error)
             raise
         if ctx._watched:
@@ -165,11 +169,11 @@ class Chat:
         ctx, messages = self._ctx, request.messages
         system = messages[0].text if messages and messages[0].role == "system" else None
         messages = messages if system is None else messages[1:]
-        now = Sent(ctx.node.id, system, messages, [tool.name for tool in request.tools])
+        now = Sent(ctx.node.id, system, messages, request.tools)
         parent = ctx.node.parent
         assert parent is not None
         sent, by_name = ctx._run.sent, f"#{parent.name}"
-        before = sent.get(parent.id) or sent.get(by_name) or Sent("", None, (), [])
+        before = sent.get(parent.id) or sent.get(by_name) or Sent("", None, (), ())
         sent[parent.id] = sent[by_name] = now
         kept = len(before.messages)
         if messages[:kept] != before.messages:
@@ -180,8 +184,14 @@ class Chat:
         if system != before.system:
             content["system"] = system
         if now.tools != before.tools:
-            plain["tools"] = now.tools
+            plain["tools"] = [tool.name for tool in now.tools]
+            specs = ", ".join([tool.translated(_written) for tool in now.tools])
+            content["tool_specs"] = f"[{specs}]"
         return content, plain
+
+
+def _written(tool: ToolSpec) -> str:
+    return to_json(attrs.asdict(tool, recurse=False))
 
 
 def _understood(reply: Reply, request: Request) -> Message:

@@ -13,6 +13,7 @@ from thena_core._plugins.scopes import PluginSet
 from thena_core._runtime.feed import Feed
 from thena_core._runtime.workers import Workers
 from thena_core._types.messages import Message
+from thena_core._types.provider import ToolSpec
 from thena_core._types.resources import Resources
 from thena_core._types.result import Pending, Status
 from thena_core._types.state import State
@@ -31,7 +32,7 @@ class Sent(NamedTuple):
     node_id: str
     system: str | None
     messages: tuple[Message, ...]
-    tools: list[str]
+    tools: tuple[ToolSpec, ...]
 
 
 @attrs.define(eq=False, repr=False)

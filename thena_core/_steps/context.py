@@ -159,6 +159,7 @@ class Context(Position, Generic[Data, Shared]):
             return self._run.answers[question]
         tool, arguments = (call.name, copy_json(call.arguments)) if call else (None, None)
         self._run.pending.append(Pending(id=question, tool=tool, arguments=arguments, info=info))
+        self.note(paused_for=info)
         raise Paused(question)
 
     def __repr__(self) -> str:

@@ -167,10 +167,14 @@ async def test_why_a_run_stopped_or_paused():
         ctx.stop("enough")
 
     async def ask(ctx):
-        ctx.pause()
+        ctx.pause("Sure?")
 
     assert (await tree(stop))[1:] == ["■ stop  stopped · T", "  ┆ enough"]
-    assert (await tree(ask))[1:] == ["‖ ask  paused · T", "  ┆ waiting for an answer"]
+    assert (await tree(ask))[1:] == [
+        "· ask  paused_for: Sure?",
+        "‖ ask  paused · T",
+        "  ┆ waiting for an answer",
+    ]
 
 
 def chats(lines):

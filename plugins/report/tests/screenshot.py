@@ -55,7 +55,7 @@ def says(seconds, said, *, overloaded=False):
     async def answer(request):
         if overloaded:
             await asyncio.sleep(0.3)
-            request.on_retry(attempt=1, cause="HTTP 429: rate limit reached", wait=0.5)
+            request.on_retry(attempt=2, cause="HTTP 429: rate limit reached", wait=0.5)
             await asyncio.sleep(0.5)
         await asyncio.sleep(seconds)
         fields = {"content": said} if isinstance(said, str) else {"tool_calls": [said]}

@@ -171,6 +171,13 @@ async def test_an_agents_parts_share_one_page_and_whole_prompts(page, report):
     assert "Toolsadd" in await detail(page)
 
 
+async def test_a_later_chat_shows_what_the_model_was_told_of_its_tools(page, report):
+    await show(page, report, agent(tool_call("add", a=1, b=2), "3", tools=[add]))
+    await rows(page).last.click()
+    await page.get_by_text("Descriptions and schemas").click()
+    assert '"description": "Add two numbers."' in await page.locator(".specs").inner_text()
+
+
 async def test_a_prompt_that_leans_on_an_unrecorded_chat_says_so(page, report):
     steps = [
         agent("one", instructions="Same."),

@@ -112,11 +112,15 @@ function promptSection(versions, pattern) {
     whole = wholePrompt(versions[at]);
     shown.replaceChildren(promptView(whole, pattern));
   });
-  const copied = () => ({ system: whole.system, tools: whole.tools, messages: whole.messages });
+  const copied = () => ({
+    system: whole.system,
+    tools: whole.specs ?? whole.tools,
+    messages: whole.messages,
+  });
   return section("Prompt", copied, versions.length > 1 && h(".choices", buttons), shown);
 }
 
-function promptView({ system, tools, messages, gap }, pattern) {
+function promptView({ system, tools, specs, messages, gap }, pattern) {
   const views = (some) => some.map((message) => messageView(message, pattern));
   const early = Math.max(0, messages.length - SHOWN_MESSAGES);
   const firstMatch = pattern ? messages.findIndex((each) => asText(each).search(pattern) >= 0) : -1;
@@ -124,10 +128,12 @@ function promptView({ system, tools, messages, gap }, pattern) {
   const unfold = h("button", `Show ${plural(folded, "earlier message")}`);
   unfold.onclick = () => unfold.replaceWith(h(".stack", views(messages.slice(0, folded))));
   const offered = [tools].flat().map((tool) => h("span.badge.tool", asText(tool)));
+  const specsView = specs && h(".box", textView(asText(specs, 2), pattern, ".code"));
   return h(
     ".stack",
     gap && h(".callout.warning", `Some of this prompt may be in ${gap}, which was not recorded.`),
     offered.length && h(".offered", h("span.muted", "Tools"), offered),
+    offered.length && specs && h("details.specs", h("summary", "Descriptions and schemas"), specsView),
     system != null && messageView({ role: "system", content: system }, pattern),
     folded && unfold,
     views(messages.slice(folded)),
