@@ -8,9 +8,7 @@ from thena_core import Agent, Sampling, Thena
 
 def weekday(date: datetime.date) -> str:
     """Find the day of the week of a date."""
-    day = date.strftime("%A")
-    print(f"Tool:     weekday({date}) -> {day}")
-    return day
+    return date.strftime("%A")
 
 
 calendar = Agent(
@@ -24,5 +22,7 @@ calendar = Agent(
 
 question = "What day of the week was 1969-07-20?"
 print(f"Question: {question}")
-with Thena(calendar) as app:
-    print(f"Answer:   {app.run_sync(question).output}")
+with Thena(calendar, log="verbose", report=True) as app:
+    result = app.run_sync(question)
+print(f"Answer:   {result.output}")
+print(f"Report:   report/{result.run_id}/index.html")

@@ -24,14 +24,16 @@ def python(*arguments):
     return subprocess.Popen([sys.executable, *arguments], text=True, env=environment, **pipes)
 
 
-def test_hello_calls_its_tool_and_prints_nothing_else(small):
+def test_hello_calls_its_tool_prints_the_tree_and_writes_a_report(small, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     with python(HELLO) as program:
         out, err = program.communicate()
-    assert (program.returncode, err) == (0, "")
-    question, tool, answer = out.splitlines()
-    assert question.startswith("Question:")
-    assert tool.endswith("weekday(1969-07-20) -> Sunday")
+    question, answer, report = out.splitlines()
+    assert (program.returncode, question.split()[0]) == (0, "Question:")
     assert "Sunday" in answer
+    assert "result: Sunday" in err
+    assert len({line.split()[0] for line in err.splitlines()}) == 1  # The tree, and no engine log.
+    assert "Sunday" in Path(report.split()[1]).read_text(encoding="utf-8")
 
 
 def test_an_app_that_is_never_closed_works_on_several_loops_and_exits(small):
