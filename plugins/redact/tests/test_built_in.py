@@ -46,6 +46,7 @@ VENDOR_KEYS = [
 
 SECRETS = [
     *(f"I used «{key}». It failed." for key in VENDOR_KEYS),
+    f"密钥“«{VENDOR_KEYS[0]}»” \x1b[1m«{JWT}»",
     # Headers
     "Authorization: Bearer «abc»\nAccept: */*",
     "authorization: «abc123»",
@@ -89,7 +90,13 @@ SECRETS = [
     "Login(user=ann, password=«swordfish»)",
     "Login(token=SecretStr('«abc»'))",
     '{password: "«abc»", :secret => "«abc»"}',
+    "{'password': «hunter2», 'user': ann}",
+    '{"password": "«token 123»", "pwd": "«$ABC123»"}',
+    'get(url, auth=("ann", "«hunter2»"))',
+    '{"auth": ["ann", "«hunter2»"]}',
+    "sent 'Bearer «my-token»' and Bearer «abcdef»",
     # YAML, env and ini files
+    "password: «the quick brown fox»",
     "db:\n  password: «correct horse battery»  # rotate\n  user: ann",
     "password: '«it is a secret»'",
     "secret: |\n  «one\n  two»\nuser: ann",

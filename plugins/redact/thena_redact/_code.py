@@ -6,10 +6,10 @@ from thena_redact._looks import is_random
 from thena_redact._names import Role, snake_case
 
 _KEYWORD = re.compile(
-    rb"(?:(?i:none|null|nil|undefined|true|false|yes|no)|str|[Ss]tring|&str|bytes|int|bool|boolean"
-    rb"|number|float|dict|list|[Aa]ny|object|await|new|lambda|not|yield|return|raise|continue"
-    rb"|break|function)"
-    rb"(?:$|[\s,;)\]}|\\\"'`]|\.(?!\w))"
+    rb"(?:(?i:none|null|nil|undefined|true|false|(?:yes|no)(?! \w))|str|[Ss]tring|&str|bytes"
+    rb"|int|bool|boolean|break|function"
+    rb"|number|float|dict|list|[Aa]ny|object|await|new|lambda|not|yield|return|raise|continue)"
+    rb"(?:$|[,;](?!\w++(?![=:]))|[\s)\]}|\\\"'`]|\.(?!\w))"
 )
 _PATH = rb"[$@&*!]?[A-Za-z_]\w*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)*+"
 _CALL = re.compile(
@@ -42,7 +42,8 @@ def is_code(before: bytes, name: bytes, joint: bytes, rest: bytes, role: Role) -
     if is_random(value):
         return False
     is_in_a_dict = joint.startswith((b"'", b'"')) and after[:1] in (b",", b"}")
-    if is_in_a_dict or _KNOWN_OBJECT.match(name) or _OPERATOR.match(after):
+    is_numbered = value[-1:].isdigit()
+    if (is_in_a_dict and not is_numbered) or _KNOWN_OBJECT.match(name) or _OPERATOR.match(after):
         return True
     if b":" in joint and b"=" not in joint and (_TYPE.match(value) or _CONDITION.match(before)):
         return True
@@ -52,9 +53,7 @@ def is_code(before: bytes, name: bytes, joint: bytes, rest: bytes, role: Role) -
         return False
     if _last_word(value) == _last_word(name):
         return True
-    if value[-1:].isdigit():
-        return False
-    return b"." in value or (spaced and name == b"token")
+    return not is_numbered and (b"." in value or (spaced and name == b"token"))
 
 
 def _last_word(name: bytes) -> str:

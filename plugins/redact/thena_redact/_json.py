@@ -20,6 +20,7 @@ _JSON = compile_bytes(
 _TOKEN_START = re.compile(rb'"|\d|-(?!I)')
 _IN_A_NUMBER = b"0123456789.eE+-"
 _NUMBER = re.compile(rb"[%s]++" % _IN_A_NUMBER)
+_ESCAPED = re.compile(rb'\\[\\"]')
 _COLON = re.compile(rb"\s*+:")
 
 
@@ -41,7 +42,7 @@ class Tokens:
 
     def __init__(self, data: bytes) -> None:
         # With escaped quotes blanked, each quote that is left opens or closes a string.
-        self._data = data.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+        self._data = _ESCAPED.sub(b"__", data)
         self.rewind()
 
     def rewind(self) -> None:

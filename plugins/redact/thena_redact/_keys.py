@@ -11,6 +11,7 @@ _KEY = re.compile(
     % ESCAPED_GAP.encode()
 )
 _KEY_BEFORE = re.compile(rb"(?:\w(?!\\))*+")  # Reads backwards, and not into a `\n`.
+_PREFIX = re.compile(rb"[a-z]{2,10}_(?:[a-z0-9]{1,10}_){0,2}")
 _ID = re.compile(rb"(?:call|toolu|srvtoolu|tooluse|tool|fc|msg|resp|rs|req|run|thread|file|id)_")
 _JWT = re.compile(rb"(eyJ[\w-]++)((?:\.[\w-]*+(?=\.[\w-])|\.[\w-]++={0,2}+){0,4})")
 _PATH = re.compile(rb"(?:[\w@-]|\\*+/)*+")
@@ -33,13 +34,19 @@ def read_key_of_unknown_vendor(data: bytes, trigger: Trigger) -> Span | None:
     drawn = data[trigger.end - 32 : trigger.end]
     if drawn in (drawn.lower(), drawn.upper()) or drawn.isalpha() or not is_random(drawn):
         return None
-    key = read_key(data, trigger)
-    return nothing_until(key.end) if key and _ID.match(data, key.start) else key
+    key = _around(data, trigger)
+    if _PREFIX.fullmatch(data, key.start, trigger.end - 32) and not _ID.match(data, key.start):
+        return key
+    return nothing_until(key.end)
 
 
 def read_key_from_its_middle(data: bytes, trigger: Trigger) -> Span | None:
     if not is_random(data[trigger.end - 20 : trigger.end]):
         return None
+    return _around(data, trigger)
+
+
+def _around(data: bytes, trigger: Trigger) -> Span:
     before = _KEY_BEFORE.match(data[max(0, trigger.start - 40) : trigger.start][::-1])
     start = trigger.start - (before.end() if before else 0)
     after = _KEY.match(data, trigger.end - 1)

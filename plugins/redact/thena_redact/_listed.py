@@ -9,7 +9,7 @@ from urllib.parse import quote, quote_plus
 import re2  # type: ignore[import-untyped]
 
 from thena_core import ConfigError
-from thena_redact._spans import MARKER, Span, encode
+from thena_redact._spans import MARKER, Span, encode, positions
 
 
 class Found(NamedTuple):
@@ -28,7 +28,7 @@ class Listed:
             Found(start, Span(start, start + len(form)))
             for form in self._forms
             if form in data
-            for start in _positions(data, form)
+            for start in positions(data, form)
         ]
         for pattern, group in self._patterns:
             found += (
@@ -40,9 +40,9 @@ class Listed:
 
     def hiding_places(self, data: bytes) -> list[int]:
         """Where JSON could keep a match from view: in escapes, or from `^` and `$` in quotes."""
-        if data.lstrip()[:1] not in (b"{", b"[", b'"'):
+        if not (self._forms or self._patterns) or data.lstrip()[:1] not in (b"{", b"[", b'"'):
             return []
-        return list(_positions(data, b'"' if self._patterns else b"\\"))
+        return list(positions(data, b'"' if self._patterns else b"\\"))
 
 
 def _forms(value: str) -> set[str]:
@@ -61,13 +61,6 @@ def _escaped(value: str) -> Iterator[str]:
     yield json.dumps(value, ensure_ascii=False)[1:-1]
     yield repr(value)[1:-1]
     yield repr(value + '"')[1:-2]  # As part of a longer string, in which `'` has to be escaped.
-
-
-def _positions(data: bytes, part: bytes) -> Iterator[int]:
-    position = data.find(part)
-    while position >= 0:
-        yield position
-        position = data.find(part, position + len(part))
 
 
 def _whole_characters(data: bytes, start: int, end: int) -> Span:

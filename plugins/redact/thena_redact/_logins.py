@@ -9,6 +9,12 @@ from thena_redact._triggers import Trigger
 from thena_redact._values import line_before, read_argument
 
 _CREDENTIAL = re.compile(rb"\w++(?:[ \t]|\\++t|%20)++((?:[\w+/=~%|-]|\\++/|[.:](?=[\w-]))++)")
+_CONSTANT = re.compile(rb"[A-Z]{1,15}+(?:_[A-Z]++)*+")
+_IN_A_SENTENCE = re.compile(
+    rb"bearer|\w++\s++(?:[A-Za-z]++,? [a-z(]|[A-Z_]++\b"
+    rb"|(?i:token|auth|scheme|header|credential|prefix|format|type|error|realm)[a-z]*+(?![\w-]))"
+)
+_LAST_QUOTE = re.compile(rb"""(?<!\\)\\*+["'`]\Z""")
 _PORT = re.compile(rb"\d{1,5}+(?:[/?#,)\]]|\\|\Z)|[$%{<]\S{0,40}?/")
 _UP_TO_AT = re.compile(rb"""(?:[^\s"@\\]|\\++(?![nr"]))*+""")
 _MORE_ATS = re.compile(rb"""(?:[^\s"'@\\/?,;<>]*+@)++""")
@@ -33,13 +39,9 @@ def read_scheme(data: bytes, trigger: Trigger) -> Span | None:
     if data[trigger.start : trigger.start + 5].lower() == b"basic":
         is_secret = _is_encoded_login(value)
     else:
-        words = re.split(rb"[_/.-]", value)
-        is_secret = not all(_looks.is_plain_word(word) or _is_capitals(word) for word in words)
+        is_a_word = _looks.is_plain_word(value) or _CONSTANT.fullmatch(value)
+        is_secret = not (is_a_word and _IN_A_SENTENCE.match(data, trigger.start))
     return Span(*found.span(1)) if is_secret else nothing_until(found.start(1))
-
-
-def _is_capitals(word: bytes) -> bool:
-    return word.isalpha() and word.isupper() and len(word) < 16
 
 
 def _is_encoded_login(value: bytes) -> bool:
@@ -93,8 +95,7 @@ def read_option(data: bytes, trigger: Trigger) -> Span | None:
             return None  # A lone "-p" in a list of arguments.
     elif b"curl" in command and (user := _USER.match(data, start)):
         start = user.end()
-        rest = _QUOTED_REST.match(data, start)
-        if user[1] and rest:
+        if user[1] and (rest := _QUOTED_REST.match(data, start)):
             return None if _looks.is_placeholder(rest[0]) else Span(*rest.span())
     else:
         return None
@@ -102,6 +103,6 @@ def read_option(data: bytes, trigger: Trigger) -> Span | None:
 
 
 def read_phrase(data: bytes, trigger: Trigger) -> Span | None:
-    """SQL's `IDENTIFIED BY '...'`, and `login NAME password ...` in a .netrc."""
-    start = data.rfind(b" ", trigger.start, trigger.end) + 1
-    return read_argument(data, start)
+    """SQL's `IDENTIFIED BY '...'`, a login in a .netrc, and `auth=("user", "...")`."""
+    quote = _LAST_QUOTE.search(data, trigger.start, trigger.end)
+    return read_argument(data, quote.start() if quote else trigger.end)

@@ -13,7 +13,8 @@ _HASH = re.compile(
 _PLACEHOLDER = re.compile(
     rb"""
       \$?\{\{ [^{}]*+ \}\} | \$\{ [^{}:]*+ (?::?\?[^{}]*+|:-)? \} | \$\( [^()]*+ \)
-    | \$[A-Z_]{2}[A-Z_0-9]*+ | \$[a-z_]*(?i:password|token|key|secret) | \$\d | %[A-Z_]++%
+    | \$(?:[A-Z0-9]*+_[A-Z_0-9]*+|[A-Z]{2,}+)
+    | \$[a-z_]*(?i:password|token|key|secret) | \$\d | %[A-Z_]++%
     | \#?\{ [A-Za-z_.\[\]'"]*+ (?:![rs])? \} | < [A-Za-z_ -]++ > | %(?:\(\w++\))?[srdv]
     | \*++ | \.\.\. | \s*+ | \[hidden\]
     """,
@@ -23,6 +24,7 @@ _SMALL_WORDS = re.compile(
     rb"(?i)(?<![^ ])(?:the|an?|of|to|is|are|was|be|for|if|or|and|in|not|that|with|must|used|"
     rb"optional|required|str|string)(?![^ ,.])"
 )
+_DESCRIBES = re.compile(rb"password|secret|credential|optional|required|str")
 _ENOUGH = 200  # To judge a value by.
 
 
@@ -61,7 +63,19 @@ def placeholder_at(data: bytes, start: int) -> bool:
 
 
 def is_prose(line: bytes) -> bool:
-    return b" " in line.strip() and _SMALL_WORDS.search(line) is not None
+    words = line.split()
+    return len(words) > 1 and is_plain_word(words[0]) and _SMALL_WORDS.search(line) is not None
+
+
+def could_be_a_passphrase(line: bytes) -> bool:
+    """A few lower-case words, which do not describe a parameter."""
+    words = line.split()
+    return (
+        len(words) < 7
+        and line.islower()
+        and all(map(bytes.isalpha, words))
+        and not _DESCRIBES.search(line)
+    )
 
 
 def is_plain_word(value: bytes) -> bool:

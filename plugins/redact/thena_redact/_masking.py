@@ -1,72 +1,91 @@
 """Masks a text. In JSON each string is masked as a text of its own, so JSON stays valid."""
 
-from collections.abc import Iterable
-
-import attrs
-
 from thena_redact._json import Token, Tokens, escape, is_json, unescape
 from thena_redact._listed import Found, Listed
 from thena_redact._readers import read
-from thena_redact._spans import MARKER, Span, edited, masked, merged
+from thena_redact._spans import MARKER, Span, edited, masked, merged, positions
 from thena_redact._triggers import Trigger, find_triggers
 
 _MAX_DEPTH = 20  # Of JSON in JSON, where a quote by then takes a million backslashes.
 _MAX_ROUNDS = 8
+_NEAR = 400  # More than any reader looks around it.
 
 
-@attrs.frozen
 class Masker:
-    listed: Listed | None = None
-    built_in: bool = True
+    def __init__(self, listed: Listed | None = None, *, built_in: bool = True) -> None:
+        self._listed = listed or Listed((), ())
+        self._built_in = built_in
 
-    def mask(self, data: bytes) -> bytes:
-        """A marker changes how its neighbours read, so this goes on until nothing changes."""
-        for _ in range(_MAX_ROUNDS):
-            before, data = data, self._text(data, 0)
-            if data == before:
-                break
-        return data
-
-    def _text(self, data: bytes, depth: int) -> bytes:
-        triggers = find_triggers(data) if self.built_in else []
-        found = self.listed.find(data) if self.listed else []
-        hiding = self.listed.hiding_places(data) if self.listed else []
+    def mask(self, data: bytes, depth: int = 0) -> bytes:
+        triggers = self._triggers(data, 0, len(data))
+        found = self._listed.find(data)
+        hiding = self._listed.hiding_places(data)
         if not (triggers or found or hiding):
             return data
         if depth > _MAX_DEPTH:
             return MARKER
-        if not is_json(data):
-            return masked(data, [*read(data, triggers), *(each.span for each in found)])
+        if is_json(data):
+            return self._mask_json(data, triggers, found, hiding, depth)
+        return self._mask_plain(data, triggers, found, depth)
 
+    def _triggers(self, data: bytes, start: int, end: int) -> list[Trigger]:
+        return find_triggers(data, start, end) if self._built_in else []
+
+    def _mask_plain(
+        self, data: bytes, triggers: list[Trigger], found: list[Found], depth: int
+    ) -> bytes:
+        """A marker changes how its neighbours read, so they are read until nothing changes."""
+        for _ in range(_MAX_ROUNDS):
+            shown = masked(data, [*read(data, triggers), *(each.span for each in found)])
+            if shown == data:
+                break
+            if is_json(data := shown):
+                return self.mask(data, depth + 1)
+            near = merged(Span(max(0, at - _NEAR), at + _NEAR) for at in positions(data, MARKER))
+            triggers = [each for span in near for each in self._triggers(data, *span[:2])]
+            found = self._listed.find(data)
+        return data
+
+    def _mask_json(
+        self,
+        data: bytes,
+        triggers: list[Trigger],
+        found: list[Found],
+        hiding: list[int],
+        depth: int,
+    ) -> bytes:
         tokens = Tokens(data)
         places = [*hiding, *(each.start for each in triggers), *(each.start for each in found)]
         strings = {place: tokens.string_at(place) for place in sorted(places)}
-        spans = [
+        # What lies within one string is left to the masking of that string.
+        across = [
             *read(data, (each for each in triggers if _leaves(each, strings[each.start]))),
             *(each.span for each in found if _is_outside_values(each, strings[each.start])),
         ]
-        parts: dict[Token, list[Span]] = {string: [] for string in strings.values() if string}
+        spans: dict[Token, list[Span]] = {string: [] for string in strings.values() if string}
         tokens.rewind()
-        for span in merged(spans):
+        for span in merged(across):
             for token in tokens.within(span.start, span.end):
                 if not token.is_key:
-                    parts.setdefault(token, []).append(span)
-        edits = (self._edit(data, *part, depth) for part in sorted(parts.items()))
+                    spans.setdefault(token, []).append(span)
+        edits = (self._edit(data, token, spans[token], depth) for token in sorted(spans))
         return edited(data, filter(None, edits))
 
     def _edit(
-        self, data: bytes, token: Token, spans: Iterable[Span], depth: int
+        self, data: bytes, token: Token, spans: list[Span], depth: int
     ) -> tuple[int, int, bytes] | None:
         """What replaces a token that holds a trigger, or that `spans` reach into."""
         if not data.startswith(b'"', token.start):
             return token.start, token.end, b'"%s"' % MARKER
         start, end = token.start + 1, token.end if token.is_cut_off else token.end - 1
         written = data[start:end]
-        inside = [Span(max(s.start, start) - start, min(s.end, end) - start) for s in spans]
-        if inside and (b"\\" in written or is_json(written)):  # No part of it is safe to cut.
+        if spans and (b"\\" in written or is_json(written)):  # No part of it is safe to cut.
             return start, end, MARKER
         content = unescape(written)
-        shown = self._text(masked(content, inside), depth + 1)
+        inside = [
+            Span(max(each.start, start) - start, min(each.end, end) - start) for each in spans
+        ]
+        shown = self.mask(masked(content, inside), depth + 1)
         if shown == content:
             return None
         return start, end, escape(shown, ascii_only=written.isascii())

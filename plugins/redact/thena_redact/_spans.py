@@ -1,6 +1,6 @@
 """Stretches of UTF-8 text, and their replacement."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 MARKER = b"[REDACTED]"
@@ -40,6 +40,13 @@ def edited(data: bytes, edits: Iterable[tuple[int, int, bytes]]) -> bytes:
         pieces += view[done:start], replacement
         done = end
     return b"".join([*pieces, view[done:]]) if pieces else data
+
+
+def positions(data: bytes, part: bytes) -> Iterator[int]:
+    position = data.find(part)
+    while position >= 0:
+        yield position
+        position = data.find(part, position + len(part))
 
 
 def encode(text: str) -> bytes:

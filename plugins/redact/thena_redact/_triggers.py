@@ -14,8 +14,8 @@ from thena_redact import _vendors
 
 KEY_KINDS = "api|access|secret|private|master|signing|encryption|license|account|auth|app|shared"
 SAME_SECRET = "value|confirm|confirmation|old|new|prod|production|dev|staging|test|base|base64|b64"
-# A line break, a URL's escape or a terminal's colour ends in a letter, yet a word starts after it.
-ESCAPED_GAP = r"\\[nrt]|%[0-9A-F]{2}|[\[;]\d{1,2}m"
+# An escape or a terminal's colour ends in a letter, yet a word starts after it.
+ESCAPED_GAP = r"\\[nrtbf]|\\u[0-9a-fA-F]{4}|\\x[0-9a-f]{2}|%[0-9A-F]{2}|[\[;]\d{1,2}m"
 
 _QUOTE = r"""\\*["'`]"""
 _SPACE = r"(?:[ \t]|\\+t)"
@@ -35,10 +35,13 @@ _JOINTS = (
 )
 # These words are everywhere in code, so they count only before a long value.
 _VAGUE_FIELD = (
-    r"(?:(?:api key|key|token|secret|passw|auth|cred|sig|session|sid)\w*(?:-\w+)?|pat|bearer|api)"
+    r"(?:(?:(?:api )?key|token|secret|passw(?:or)?d)s?(?:(?:[_\d]|(?-i:[A-Z]))\w*)?(?:-\w+)?"
+    r"|auth|creds?|sig|signature|session(?:_?id)?|sid|pat|bearer|api)"
     rf"(?:{_QUOTE})?\]?(?:{_SPACE}*(?:[:=,>(]|=>|[:=]=| is){_BREAK}*|{_SPACE}+)\[?(?:b?{_QUOTE})?"
     r"(?:[\w+/=.~%:-]{16})"
 )
+_NETRC_LOGIN = rf"login{_BREAK}+\w\S{{0,40}}{_BREAK}+password "
+_AUTH_PAIR = rf"(?:auth(?:{_QUOTE})? ?[=:] ?[(\[]|BasicAuth\(){_QUOTE}[\w@.+-]*{_QUOTE}, ?{_QUOTE}"
 _NEXT_ARGUMENT = rf"(?:{_SPACE}+|{_QUOTE},{_BREAK}*{_QUOTE})"
 
 _KINDS = {
@@ -46,15 +49,15 @@ _KINDS = {
     "distinct_key": _vendors.DISTINCT,
     "shaped_key": rf"(?:{_WORD_START}|_)(?:{_vendors.SHAPED})",
     "common_key": rf"{_WORD_START}(?:{_vendors.COMMON})",
-    "unknown_key": rf"{_WORD_START}{_vendors.UNKNOWN}",
+    "unknown_key": _vendors.UNKNOWN,
     "infix_key": _vendors.INFIX,
     "jwt": rf"(?:{_WORD_START}|_)eyJ[\w-]{{7}}",
     "webhook": _vendors.WEBHOOK,
-    "scheme": rf"(?i:(?:bearer|basic)(?:{_SPACE}+|%20)[\w+/=.~-]{{4}})",
+    "scheme": rf"(?i:bearer)(?:{_SPACE}+|%20)[\w+/=.~-]{{4}}|(?i:basic) \w[a-z]{{0,6}}[A-Z0-9+/=]",
     "url": r""":\\*/\\*/(?:[^\s/:"'<>\[]*:|[\w-]{20,}@)|:oracle:\w+:\w+/|@(?:tcp|unix)\(""",
     "flag": rf"(?i:(?:--[\w-]{{0,24}}|\B-){_NAME}{_NEXT_ARGUMENT})",
-    "option": rf"""[ \t"']-(?:[puaU]|-user|-proxy-user)[^\n]{{2}}""",
-    "phrase": rf"(?i:identified (?:with \w+ )?by {_QUOTE}|login{_BREAK}+\w\S{{0,40}}{_BREAK}+password )",
+    "option": r"""[ \t"']-(?:[pu][^\n]|(?:[aU]|-user|-proxy-user)[ ="'\\])""",
+    "phrase": rf"(?i:identified (?:with \w+ )?by {_QUOTE})|{_NETRC_LOGIN}|{_AUTH_PAIR}",
     "field": rf"(?i:{_NAME}(?:{'|'.join(_JOINTS)})|{_VAGUE_FIELD})",
     # Some encoders of JSON write "=" and "<" like this, which hides the other triggers.
     "escape": r"\\u00[2-7][0-9a-fA-F]",
@@ -84,10 +87,10 @@ def _one_group_a_kind() -> Any:
     return compile_bytes("|".join(f"({pattern})" for pattern in _KINDS.values()))
 
 
-def find_triggers(data: bytes) -> list[Trigger]:
+def find_triggers(data: bytes, position: int, until: int) -> list[Trigger]:
     """In order. They may overlap, since a field's value can be a trigger too."""
-    triggers, position, kinds = [], 0, ("", *_KINDS)
-    while found := search(data, position):
+    triggers, kinds = [], ("", *_KINDS)
+    while found := search(data, position, until):
         start, end = found.span()
         kind = kinds[_one_group_a_kind().fullmatch(data, start, end).lastindex]
         triggers.append(Trigger(kind, start, end))

@@ -52,7 +52,9 @@ _AMONG_OTHERS = re.compile(
     % _NEXT_FIELD,
     re.VERBOSE,
 )
-_MORE_WORDS = re.compile(rb"""(?:,?\ ++(?![#(-])(?:[^\s,;=:"'\\/|&<>})\]]|'(?=\w))++(?![=:/]))*+""")
+_MORE_WORDS = re.compile(
+    rb"""(?:,?\ ++(?![#('-])(?:[^\s,;=:"'\\/|&<>})\]]|'(?=\w))++(?![=:/]))*+"""
+)
 _AFTER_A_SCHEME = re.compile(rb""" [^\s"'`\\]{8,}+""")
 _REST_OF_HEADER = re.compile(rb"""(?:=\\*+"[^"\\\s,;]++\\*+"|[^\r\n"'`\\])*+""")
 
@@ -132,7 +134,7 @@ def _read_quoted(data: bytes, opening: re.Match[bytes], field: Field) -> Span | 
     start, end, _ = read_string(data, opening)[0]
     if not field.role.is_certain and data.find(b" ", start, end) >= 0:
         return None
-    if scheme := _SCHEME.match(data, start, end):
+    if field.role is not Role.PASSWORD and (scheme := _SCHEME.match(data, start, end)):
         start = scheme.end() if field.role is Role.HEADER or scheme.end() < end else start
     return Span(start, end) if _is_secret(data[start:end], field.role) else None
 
@@ -151,9 +153,15 @@ def _read_bare(data: bytes, start: int, field: Field) -> Span | None:
         return None
     if field.joint == b"=" and field.before.endswith(b";"):
         return Span(start, start + len(_matched(_IN_CONNECTION_STRING, data, start).rstrip()))
-    if field.joint != b"=" and _looks.is_plain_word(rest.split()[0]) and _looks.is_prose(rest):
-        return None
-    return _bare_extent(data, start, field)
+    return None if _describes(rest, field) else _bare_extent(data, start, field)
+
+
+def _describes(rest: bytes, field: Field) -> bool:
+    """As a docstring does, in `password: The password to log in with.`"""
+    if field.joint == b"=" or not _looks.is_prose(rest):
+        return False
+    is_setting = field.role is Role.PASSWORD and not field.before.strip()
+    return not (is_setting and _looks.could_be_a_passphrase(rest))
 
 
 def _bare_extent(data: bytes, start: int, field: Field) -> Span:

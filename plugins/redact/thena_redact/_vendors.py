@@ -31,8 +31,8 @@ _COMMON_PREFIXES = (
     r"sk[-_]|gsk_|csk-|xai-|pplx-|nvapi-|hf_|r8_|fw_|tvly-|pcsk_|jina_|tgp_v1_|pa-",  # Models
     r"npm_|rubygems_|CLOJARS_|oy2[a-z]|AKCp|cmVmdGtu",  # Package registries
     r"gl(?:c|sa)_|NR(?:AK|AA|II|IQ)-|dt0[cs]\d\d\.|ph[xsar]_|sq[apu]_",  # Monitoring, analytics
-    r"sbp_|nfp_|rnd_|pul-|fo1_|fm[12][ar]?_|HRKU-|vc[pikar]_|napi_|bkua_|CCIP(?:AT|RJ)_",  # Hosts, CI
-    r"lin_(?:api|oauth)_|ntn_|secret_|figd_|PMAK-|ATATT|ATCTT|ATBB|BBDC-|sgp_|CFPAT-",  # Work tools
+    r"sbp_|nfp_|rnd_|pul-|fo1_|fm[12][ar]?_|HRKU-|vc[pikar]_|napi_|bkua_|CCIP(?:AT|RJ)_",  # Hosts
+    r"lin_(?:api|oauth)_|ntn_|secret_|figd_|PMAK-|ATATT|ATCTT|ATBB|BBDC-|sgp_|CFPAT-",  # Tools
     r"SG\.|re_|key-|pat-(?:na|eu)\d-|EAA[A-Za-z]",  # Mail, marketing, Meta
 )
 
@@ -61,8 +61,8 @@ _INFIXES = (
 DISTINCT = rf"(?:{'|'.join(_DISTINCT_PREFIXES)})[\w.-]{{10}}"
 SHAPED = "|".join(_SHAPES)
 COMMON = rf"(?:{'|'.join(_COMMON_PREFIXES)})[\w+/.-]{{16}}"
-# The form that most vendors have settled on.
-UNKNOWN = r"[a-z]{2,10}_(?:[a-z0-9]{1,10}_){0,2}[A-Za-z0-9]{32}"
+# The form that most vendors have settled on: a short prefix, and then letters and digits.
+UNKNOWN = r"[a-z][a-z0-9]_[A-Za-z0-9]{32}"
 INFIX = "|".join(_INFIXES)
 
 # Addresses that are their own password. The secret is the rest of the path.
