@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import random
 import ssl
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
@@ -22,6 +22,7 @@ from thena_http._settings import Http, checked_headers, checked_url, in_force, p
 T = TypeVar("T")
 
 _MAX_MESSAGE = 700
+_MAX_REMEMBERED_URLS = 64
 
 
 class _Document:
@@ -53,7 +54,7 @@ class Client:
         if self._base.user is not None and "authorization" in self._headers:
             raise ConfigError("Give either a key or a user name in base_url, not both.")
 
-    async def post(
+    def post(
         self,
         path: str,
         body: object,
@@ -61,20 +62,36 @@ class Client:
         *,
         reader: Callable[[], Reader[T]] = _Document,
         on_retry: Callable[..., None] | None = None,
-    ) -> T:
+    ) -> Coroutine[Any, Any, T]:
         """Send `body` as JSON. Each attempt gets a new `reader`; the default gives the JSON."""
+        return self.request("POST", path, resources, body=body, reader=reader, on_retry=on_retry)
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        resources: Resources,
+        *,
+        body: object = None,
+        query: Mapping[str, str | int | float] | None = None,
+        reader: Callable[[], Reader[T]] = _Document,
+        on_retry: Callable[..., None] | None = None,
+    ) -> T:
+        """`post` for any method. `path` is sent as written, and `query` is escaped."""
         http = self._http or in_force(resources)
-        payload = encode(body)
+        payload = None if body is None else encode(body)
         pool = await resources.get(Pool, Pool)
         used, options = self._prepared
         if used is not http:
             options = await self._options(http, resources)
             self._prepared = http, options
         url = self._urls.get(path) or self._url(path)
+        if query:
+            url = url.update_query(query)
         attempt = 1
         while True:
             try:
-                return await exchange(pool, url, payload, options, http, reader())
+                return await exchange(pool, method, url, payload, options, http, reader())
             except HttpError as error:
                 error.args = (self._described(error, url, http),)
                 wait = _wait_before_retry(error, attempt, http)
@@ -87,6 +104,8 @@ class Client:
 
     def _url(self, path: str) -> URL:
         base = self._base
+        if len(self._urls) >= _MAX_REMEMBERED_URLS:  # Paths may hold ids.
+            self._urls.clear()
         url = self._urls[path] = base.with_path(
             f"{base.raw_path.rstrip('/')}/{path}", encoded=True, keep_query=True
         )

@@ -40,8 +40,9 @@ class Reader(Protocol[T_co]):
 
 async def exchange(
     pool: Pool,
+    method: str,
     url: URL,
-    payload: bytes,
+    payload: bytes | None,
     options: dict[str, Any],
     http: Http,
     reader: Reader[T],
@@ -50,13 +51,8 @@ async def exchange(
     try:
         with Silence(pool, http.silence_timeout) as silence:
             for _ in range(_MAX_REDIRECTS + 1):
-                # aiohttp warns of large bytes, which it would write without a pause.
-                data = (
-                    aiohttp.BytesPayload(payload, content_type=_JSON)
-                    if len(payload) <= _LARGE_BODY
-                    else aiohttp.BytesIOPayload(io.BytesIO(payload), content_type=_JSON)
-                )
-                response = await pool.session.post(url, data=data, **options)
+                data = None if payload is None else _as_json(payload)
+                response = await pool.session.request(method, url, data=data, **options)
                 try:
                     if response.status < 300:
                         return await _read(response, reader, http, silence)
@@ -69,6 +65,13 @@ async def exchange(
             message = f"timed out: silent for {http.silence_timeout:g} s (silence_timeout)"
             raise HttpError(message, retryable=True, code="silent") from None
         raise _broken(error, http, answered=response is not None) from None
+
+
+def _as_json(payload: bytes) -> aiohttp.Payload:
+    if len(payload) <= _LARGE_BODY:
+        return aiohttp.BytesPayload(payload, content_type=_JSON)
+    # aiohttp warns of large bytes, which it would write without a pause.
+    return aiohttp.BytesIOPayload(io.BytesIO(payload), content_type=_JSON)
 
 
 def _broken(error: Exception, http: Http, *, answered: bool) -> HttpError:
@@ -135,7 +138,10 @@ async def _read(
         if content.at_eof():
             break
         silence.heard()
-    if framing is None:
+    if not size and (response.status == 204 or response.method == "HEAD"):
+        _feed(reader, [b"{}"], response.status)  # These never have a body.
+        whole = True
+    elif framing is None:
         _feed(reader, [b"".join(chunks).removeprefix(codecs.BOM_UTF8)], response.status)
     elif not whole:
         whole = _feed(reader, framing.end(), None)
