@@ -108,6 +108,7 @@ SECRETS = [
     'export SECRET_KEY_BASE="«two\nlines»"\nA=1',
     "[default]\naws_secret_access_key = «abc/def+1»\nregion = eu",
     "password = «swordfish»",
+    "config.password=«swordfish»",
     "spring.datasource.password=«Tr0ub(4)dor»",
     f"STRIPE_KEY=«{KEY}»",
     f"API_KEY=«{UUID}»",
@@ -181,7 +182,7 @@ HARMLESS = [
     f'{{"key": "{drawn(64, HEX)}", "idempotency_key": "{UUID}"}}',
     '{"key": "reports/2024/01/15/summary.csv"}',
     f"{pem('BEGIN', 'PUBLIC KEY')}\n{BODY}\n{pem('END', 'PUBLIC KEY')}",
-    f"A key starts with {pem('BEGIN')}, and ends with {pem('END')}.",
+    f"A key starts with {pem('BEGIN')} and ends with {pem('END')}.",
     "data:application/json;base64," + encoded('{"version":3,"sources":[]}'),
     f"call_{drawn(40)} toolu_01{drawn(22)} chatcmpl-{drawn(29)} resp_{drawn(48, HEX)}",
     "{'Authorization': auth, 'token': token}",
@@ -246,6 +247,15 @@ def test_json_in_a_log_line_stays_valid(value):
     line = "INFO " + json.dumps({"body": json.dumps({"token": value, "n": 1})})
     body = json.loads(redact_secrets(line).removeprefix("INFO "))["body"]
     assert json.loads(body) == {"token": MARKER, "n": 1}
+
+
+@pytest.mark.parametrize("ending", [[pem("END")], []])
+@pytest.mark.parametrize("write", [json.dumps, repr])
+def test_a_private_key_with_a_string_for_each_line(write, ending):
+    lines = BODY.splitlines()[:2]
+    once = redact_secrets(write([f"{line}\n" for line in [pem("BEGIN"), *lines, *ending]]))
+    assert pem("BEGIN") in once
+    assert not any(line[:8] in once or line[-8:] in once for line in lines)
 
 
 def test_sees_through_the_escapes_of_other_encoders():

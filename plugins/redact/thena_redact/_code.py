@@ -7,8 +7,8 @@ from thena_redact._names import Role, snake_case
 
 _KEYWORD = re.compile(
     rb"(?:(?i:none|null|nil|undefined|true|false|(?:yes|no)(?! \w))|str|[Ss]tring|&str|bytes"
-    rb"|int|bool|boolean|break|function"
-    rb"|number|float|dict|list|[Aa]ny|object|await|new|lambda|not|yield|return|raise|continue)"
+    rb"|int|bool|boolean|number|float|dict|list|[Aa]ny|object"
+    rb"|await|new|lambda|function|not|yield|return|raise|continue|break)"
     rb"(?:$|[,;](?!\w++(?![=:]))|[\s)\]}|\\\"'`]|\.(?!\w))"
 )
 _PATH = rb"[$@&*!]?[A-Za-z_]\w*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)*+"
@@ -43,7 +43,8 @@ def is_code(before: bytes, name: bytes, joint: bytes, rest: bytes, role: Role) -
         return False
     is_in_a_dict = joint.startswith((b"'", b'"')) and after[:1] in (b",", b"}")
     is_numbered = value[-1:].isdigit()
-    if (is_in_a_dict and not is_numbered) or _KNOWN_OBJECT.match(name) or _OPERATOR.match(after):
+    is_an_attribute = name.startswith((b"self.", b"cls.", b"this."))
+    if (is_in_a_dict and not is_numbered) or is_an_attribute or _OPERATOR.match(after):
         return True
     if b":" in joint and b"=" not in joint and (_TYPE.match(value) or _CONDITION.match(before)):
         return True

@@ -26,7 +26,9 @@ _JOINT = re.compile(
     re.VERBOSE,
 )
 _FLAG = re.compile(rb"""--?([\w.-]++)(?:(?:[ \t]|\\++t)++|\\*+["'],(?:\s|\\++[nrt])*+)""")
-_ANOTHER_FLAG = re.compile(rb"""\\*+["']?--?[a-z]|[|<>&]|[A-Z_]++(?:[\s\],]|\Z)""")
+_NO_ARGUMENT = re.compile(  # Another flag, a redirection, or the placeholder in a help text.
+    rb"""\\*+["']?--?[a-z]|[|<>&]|[A-Z_]{0,30}(?:PASSWORD|PASS|TOKEN|KEY|SECRET|TEXT)(?![^\s\],])"""
+)
 _SETS_A_SECRET = re.compile(rb"(?i:(?:set|with)_?\w+|secret)|PASSWORD")
 _OPENS_A_PAIR = re.compile(rb"""\(b?["']$""")
 _PAIRED = re.compile(rb"""b?["'][^"'\n]*+["']\)""")
@@ -50,7 +52,7 @@ def read_field(data: bytes, trigger: Trigger) -> Span | None:
     if role.is_certain and not _surely_gives_the_value(data, field, joint):
         field = field._replace(role=Role.LIKELY)
     if role is Role.VAGUE and (field.before.endswith((b"?", b"&")) or name.startswith(b"--")):
-        field = field._replace(role=Role.LIKELY)  # Here a key that looks like a hash is none.
+        field = field._replace(role=Role.LIKELY)  # Here a key may well look like a hash.
     return read_value(data, joint.end(), field)
 
 
@@ -79,7 +81,7 @@ def _surely_gives_the_value(data: bytes, field: Field, joint: re.Match[bytes]) -
 def read_flag(data: bytes, trigger: Trigger) -> Span | None:
     """`--password hunter2`, in a command line or a list of arguments."""
     flag = _FLAG.match(data, trigger.start, trigger.end)
-    if not flag or _ANOTHER_FLAG.match(data, flag.end()) or flag[1].startswith((b"no-", b"ask-")):
+    if not flag or _NO_ARGUMENT.match(data, flag.end()) or flag[1].startswith((b"no-", b"ask-")):
         return None
     role = role_of(flag[1])
     return role and read_argument(data, flag.end(), role)

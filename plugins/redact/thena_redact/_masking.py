@@ -1,5 +1,7 @@
 """Masks a text. In JSON each string is masked as a text of its own, so JSON stays valid."""
 
+from collections.abc import Iterator
+
 from thena_redact._json import Token, Tokens, escape, is_json, unescape
 from thena_redact._listed import Found, Listed
 from thena_redact._readers import read
@@ -17,52 +19,51 @@ class Masker:
         self._built_in = built_in
 
     def mask(self, data: bytes, depth: int = 0) -> bytes:
+        """A marker changes how its neighbours read, so they are read until nothing changes."""
         triggers = self._triggers(data, 0, len(data))
-        found = self._listed.find(data)
         hiding = self._listed.hiding_places(data)
-        if not (triggers or found or hiding):
-            return data
-        if depth > _MAX_DEPTH:
-            return MARKER
-        if is_json(data):
-            return self._mask_json(data, triggers, found, hiding, depth)
-        return self._mask_plain(data, triggers, found, depth)
+        was_json = False
+        for _ in range(_MAX_ROUNDS):
+            found = self._listed.find(data)
+            if not (triggers or found or hiding):
+                break
+            if depth > _MAX_DEPTH:
+                return MARKER
+            if was_json or is_json(data):
+                starts = [*(each.start for each in triggers), *(each.start for each in found)]
+                places = [] if was_json else hiding + starts  # A string needs one visit.
+                shown, was_json = self._mask_json(data, triggers, found, places, depth), True
+            else:
+                shown = masked(data, [*read(data, triggers), *(each.span for each in found)])
+            if shown == data:
+                break
+            data = shown
+            near = merged(Span(max(0, at - _NEAR), at + _NEAR) for at in positions(data, MARKER))
+            triggers = [each for span in near for each in self._triggers(data, *span[:2])]
+            hiding = [] if was_json else self._listed.hiding_places(data)
+        return data
 
     def _triggers(self, data: bytes, start: int, end: int) -> list[Trigger]:
         return find_triggers(data, start, end) if self._built_in else []
-
-    def _mask_plain(
-        self, data: bytes, triggers: list[Trigger], found: list[Found], depth: int
-    ) -> bytes:
-        """A marker changes how its neighbours read, so they are read until nothing changes."""
-        for _ in range(_MAX_ROUNDS):
-            shown = masked(data, [*read(data, triggers), *(each.span for each in found)])
-            if shown == data:
-                break
-            if is_json(data := shown):
-                return self.mask(data, depth + 1)
-            near = merged(Span(max(0, at - _NEAR), at + _NEAR) for at in positions(data, MARKER))
-            triggers = [each for span in near for each in self._triggers(data, *span[:2])]
-            found = self._listed.find(data)
-        return data
 
     def _mask_json(
         self,
         data: bytes,
         triggers: list[Trigger],
         found: list[Found],
-        hiding: list[int],
+        places: list[int],
         depth: int,
     ) -> bytes:
+        """Masks the strings at `places`, and the secrets that are known from outside a string."""
         tokens = Tokens(data)
-        places = [*hiding, *(each.start for each in triggers), *(each.start for each in found)]
-        strings = {place: tokens.string_at(place) for place in sorted(places)}
-        # What lies within one string is left to the masking of that string.
+        starts = [*places, *(each.start for each in triggers), *(each.start for each in found)]
+        strings = {start: tokens.string_at(start) for start in sorted(starts)}
         across = [
             *read(data, (each for each in triggers if _leaves(each, strings[each.start]))),
             *(each.span for each in found if _is_outside_values(each, strings[each.start])),
+            *_keys_in_lines(data, triggers, tokens),
         ]
-        spans: dict[Token, list[Span]] = {string: [] for string in strings.values() if string}
+        spans: dict[Token, list[Span]] = {each: [] for at in places if (each := strings[at])}
         tokens.rewind()
         for span in merged(across):
             for token in tokens.within(span.start, span.end):
@@ -94,6 +95,15 @@ class Masker:
 def _leaves(trigger: Trigger, string: Token | None) -> bool:
     """Whether a trigger takes in a quote of its string, as a key or an argument in a list does."""
     return string is None or trigger.start == string.start or trigger.end >= string.end
+
+
+def _keys_in_lines(data: bytes, triggers: list[Trigger], tokens: Tokens) -> Iterator[Span]:
+    """Private keys with a string for each line, as in a notebook."""
+    tokens.rewind()
+    for span in merged(read(data, (each for each in triggers if each.kind == "pem"))):
+        string = tokens.string_at(span.start)
+        if string and span.end > string.end:
+            yield Span(string.end, span.end)
 
 
 def _is_outside_values(found: Found, string: Token | None) -> bool:

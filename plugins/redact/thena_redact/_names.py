@@ -30,7 +30,7 @@ _ROLES = [
             r"(?:^|_)(?:[be]os|pad|unk|sep|cls|mask|stop|start|end|first|last|per)_token$",
             Role.VAGUE,
         ),
-        (r"(?:page|next|continuation|cancellation|sync|idempotency)_token$", None),
+        (r"(?:^|_)(?:page|next|continuation|cancellation|sync|idempotency)_token$", None),
         (
             r"(?:pass_?(?:word|wd|phrase|code)s?|pwd|[^_]_pass|secrets?|credentials?)$",
             Role.PASSWORD,

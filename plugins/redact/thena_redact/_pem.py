@@ -11,9 +11,10 @@ _HEADER = rb"(?:Proc-Type|DEK-Info|Version|Comment): [^\r\n\\\"]*+"
 _GAP = re.compile(rb"%s*+" % _BREAK)
 _WHOLE_BODY = re.compile(rb"(?:%s*+(?:%s|%s++))++" % (_BREAK, _HEADER, _BASE64))
 _LONG_RUN = re.compile(rb"[A-Za-z0-9+/]{40}")
-# A line may have a prefix, as in a log, a diff or the source of a program.
+# A line may have a prefix, as in a log or a diff, or be a string of its own.
 _CUT_BODY = re.compile(
-    rb"(?:%(break)s*+(?:%(header)s|%(base64)s{16,}+)|[^\n]{0,4}\n[^\n]{0,40}?%(base64)s{40,}+)*+"
+    rb"(?:%(break)s*+(?:%(header)s|%(base64)s{16,}+)"
+    rb"|(?:[^\n]{0,4}\n[^\n]{0,40}?|%(break)s*+[\"'][, +]++[\"'])%(base64)s{40,}+)*+"
     rb"(?:%(break)s++%(base64)s++(?![ \t]+\w|[:_-]))?"
     % {b"break": _BREAK, b"header": _HEADER, b"base64": _BASE64}
 )
@@ -30,7 +31,8 @@ def read_private_key(data: bytes, trigger: Trigger) -> Span | None:
     dashes = -1 if is_putty else data.find(b"----", start)
     if dashes >= 0 and b"END " in data[dashes : dashes + 10]:
         body = _WHOLE_BODY.match(data, start, dashes)
-        if body and _GAP.fullmatch(data, body.end(), dashes):
+        is_sentence = body and b" " in body[0] and not _LONG_RUN.search(body[0])
+        if body and not is_sentence and _GAP.fullmatch(data, body.end(), dashes):
             return Span(start, body.end())
         if _LONG_RUN.search(data, start, dashes):
             return Span(start, dashes)
