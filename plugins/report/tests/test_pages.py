@@ -385,7 +385,9 @@ async def test_a_report_of_version_1_still_renders_whole(page, report):
         for words in (content.get("result"), content.get("reply", {}).get("content")):
             assert (words or node["name"]) in text
     retried = seen["code-review/read_files/map/reader/chat#2"]
-    assert re.search("HTTP 429.*Line 2.*You review one file.*auth/session.py.*is_valid", retried)
+    assert re.search(
+        "HTTP 429.*Line 2.*You review one file.*auth/session.py.*is_valid", retried, re.S
+    )
 
 
 async def test_the_list_has_each_run_once_and_survives_a_torn_line(page, report):
