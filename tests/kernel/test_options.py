@@ -34,6 +34,9 @@ class Echo:
     def __init__(self, greeting: str = "hello"):
         self.greeting = greeting
 
+    def with_option(self, settings):
+        return Echo(f"{self.greeting}, {settings['greeting']}")
+
     @hookimpl
     def thena_provider(self, name, model):
         return ScriptedProvider(*[f"{self.greeting} {model}"] * 9) if name == "echo" else None
@@ -138,7 +141,7 @@ async def test_a_provider_strings_prefix_names_a_plugin_that_options_configure(i
     async with Thena(helper) as plain, Thena(helper, echo={"greeting": "hi"}) as configured:
         assert (await plain.run("go")).output == "hello you"
         assert (await configured.run("go")).output == "hi you"
-        assert (await configured.run("go", echo={"greeting": "yo"})).output == "yo you"
+        assert (await configured.run("go", echo={"greeting": "yo"})).output == "hi, yo you"
         with pytest.raises(ConfigError, match="switched off"):
             await plain.run("go", echo=False)
         with pytest.raises(ConfigError, match="Did you mean 'echo'"):

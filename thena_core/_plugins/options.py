@@ -106,6 +106,8 @@ class Catalog:
 
 def _configure(cls: Any, settings: dict[str, Any], base: Option | None) -> Option:
     inherited: Any = base.plugin if base else None
+    if hasattr(inherited, "with_option"):
+        return Option(None, inherited.with_option(settings))
     if base and isinstance(base.written, Mapping):
         settings = {**base.written, **settings}
     elif attrs.has(type(inherited)):

@@ -83,6 +83,20 @@ async def test_options_on_an_app_and_on_a_run(option, expected):
     assert await shown_prompt(f"{KEY} whale T-12", redact=option) == expected
 
 
+async def test_a_runs_values_do_not_unmask_the_apps():
+    app = {"redact": {"values": ["whale"]}}
+    shown = await shown_prompt("whale shark", app, redact={"values": ["shark"]})
+    assert shown == f"{MARKER} {MARKER}"
+
+
+@pytest.mark.parametrize("settings", [True, {"values": ["whale"]}])
+async def test_a_flood_of_secrets_is_cut_short_for_observers_and_none_shows(settings):
+    shown = await shown_prompt(f"é {KEY}\n" * 100_000, {"redact": settings})
+    assert shown.startswith(f"é {MARKER}\n" * 9000)
+    assert shown.endswith("would need masking.]")
+    assert "ghp" not in shown
+
+
 async def test_a_run_adds_values_to_the_patterns_of_the_app():
     app = {"redact": Redact(patterns=[r"T-\d+"])}
     assert await shown_prompt("whale T-12", app, redact={"values": ["whale"]}) == (

@@ -10,6 +10,9 @@ from thena_redact._triggers import Trigger, find_triggers
 
 _MAX_DEPTH = 20  # Of JSON in JSON, where a quote by then takes a million backslashes.
 _MAX_ROUNDS = 8
+_MAX_TRIGGERS = 10_000
+_BEFORE_CUT = 1000
+_LEFT_OUT = b"\n[The rest is left out: over 10,000 places in this text would need masking.]"
 _NEAR = 400  # More than any reader looks around it.
 
 
@@ -19,8 +22,19 @@ class Masker:
         self._built_in = built_in
 
     def mask(self, data: bytes, depth: int = 0) -> bytes:
+        return self._mask(data, self._triggers(data, 0, len(data)), depth)
+
+    def mask_in_a_run(self, data: bytes) -> bytes:
+        """Each trigger is read in Python, on the event loop, so their number has a limit."""
+        triggers = find_triggers(data, 0, len(data), _MAX_TRIGGERS) if self._built_in else []
+        if len(triggers) < _MAX_TRIGGERS:
+            return self._mask(data, triggers, 0)
+        # The cut may have left part of a secret unrecognisable, so what is just before it goes too.
+        head = self.mask(data[: triggers[-1].start])[:-_BEFORE_CUT]
+        return head.decode(errors="ignore").encode() + _LEFT_OUT
+
+    def _mask(self, data: bytes, triggers: list[Trigger], depth: int) -> bytes:
         """A marker changes how its neighbours read, so they are read until nothing changes."""
-        triggers = self._triggers(data, 0, len(data))
         hiding = self._listed.hiding_places(data)
         was_json = False
         for _ in range(_MAX_ROUNDS):

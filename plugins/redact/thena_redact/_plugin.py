@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def redact_secrets(text: str) -> str:
     """`text` with each secret replaced by `[REDACTED]`. Valid JSON stays valid."""
     data = encode(text)
-    return _mask(_default_masker(), text, data) if _search()(data) else text
+    return _mask(_default_masker().mask, text, data) if _search()(data) else text
 
 
 @functools.cache
@@ -36,8 +36,8 @@ def _default_masker() -> Masker:
     return Masker()
 
 
-def _mask(masker: Masker, text: str, data: bytes) -> str:
-    shown = masker.mask(data)
+def _mask(mask: Callable[[bytes], bytes], text: str, data: bytes) -> str:
+    shown = mask(data)
     return text if shown is data else decode(shown)
 
 
@@ -98,11 +98,23 @@ class Redact:
         """What `redact=function` means."""
         return cls(function=function)
 
+    def with_option(self, settings: dict[str, Any]) -> Redact:
+        """A run's lists add to the app's, so that naming one secret cannot unmask another."""
+        added = Redact(**settings)
+        return Redact(
+            values=self.values + added.values,
+            patterns=self.patterns + added.patterns,
+            function=settings.get("function", self.function),
+        )
+
     @hookimpl
     def thena_redact(self, text: str) -> str:
+        data = encode(text)
         if self._masker:
-            text = _mask(self._masker, text, encode(text))
+            text = _mask(self._masker.mask_in_a_run, text, data)
+        elif self.function is None and _search()(data):
+            text = _mask(_default_masker().mask_in_a_run, text, data)
         if self.function is None:
-            return text if self._masker else redact_secrets(text)
+            return text
         shown = self.function(text)
         return text if shown is None else shown

@@ -5,6 +5,7 @@ without bound over text in which other triggers can be found.
 """
 
 import functools
+import math
 import re
 from typing import Any, NamedTuple
 
@@ -87,10 +88,11 @@ def _one_group_a_kind() -> Any:
     return compile_bytes("|".join(f"({pattern})" for pattern in _KINDS.values()))
 
 
-def find_triggers(data: bytes, position: int, until: int) -> list[Trigger]:
+def find_triggers(data: bytes, position: int, until: int, most: float = math.inf) -> list[Trigger]:
     """In order. They may overlap, since a field's value can be a trigger too."""
-    triggers, kinds = [], ("", *_KINDS)
-    while found := search(data, position, until):
+    triggers: list[Trigger] = []
+    kinds = ("", *_KINDS)
+    while len(triggers) < most and (found := search(data, position, until)):
         start, end = found.span()
         kind = kinds[_one_group_a_kind().fullmatch(data, start, end).lastindex]
         triggers.append(Trigger(kind, start, end))
