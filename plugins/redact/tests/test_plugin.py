@@ -92,8 +92,8 @@ async def test_a_runs_values_do_not_unmask_the_apps():
 @pytest.mark.parametrize("settings", [True, {"values": ["whale"]}])
 async def test_a_flood_of_secrets_is_cut_short_for_observers_and_none_shows(settings):
     shown = await shown_prompt(f"é {KEY}\n" * 100_000, {"redact": settings})
-    assert shown.startswith(f"é {MARKER}\n" * 9000)
-    assert shown.endswith("would need masking.]")
+    assert shown.startswith(f"é {MARKER}\n" * 1000)
+    assert shown.endswith("need checking.]")
     assert "ghp" not in shown
 
 

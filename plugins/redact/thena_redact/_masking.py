@@ -12,7 +12,7 @@ _MAX_DEPTH = 20  # Of JSON in JSON, where a quote by then takes a million backsl
 _MAX_ROUNDS = 8
 _MAX_TRIGGERS = 10_000
 _BEFORE_CUT = 1000
-_LEFT_OUT = b"\n[The rest is left out: over 10,000 places in this text would need masking.]"
+_LEFT_OUT = b"\n[The rest is left out: over 10,000 places in this text need checking.]"
 _NEAR = 400  # More than any reader looks around it.
 
 
