@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import re
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +18,9 @@ from thena_core import ConfigError
 SETTINGS = ("config.json", "tokenizer.json", "tokenizer_config.json")
 WEIGHTS = "model.safetensors"
 WEIGHTS_INDEX = "model.safetensors.index.json"
+GRAPHS = ("onnx/model.onnx", "model.onnx")
+POOLING = "1_Pooling/config.json"
+SENTENCE_SETTINGS = "sentence_bert_config.json"
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(/.+\.gguf)?")
 
@@ -52,6 +59,24 @@ def on_disk(model: str) -> Path | None:
     )
 
 
+def embedder_on_disk(model: str) -> Path | None:
+    """The folder that `model` names, or `None` if it is a name on the hub."""
+    path = Path(model).expanduser().absolute()
+    if not path.exists() and _HUB_NAME.fullmatch(model) and model.count("/") == 1:
+        return None
+    if lacking := missing_embedder_files(lambda name: (path / name).is_file()):
+        raise ConfigError(
+            f"{path} lacks {', '.join(lacking)}. Name a folder that holds an embedding model in "
+            'ONNX form, or one on the hub, such as "Xenova/all-MiniLM-L6-v2".'
+        )
+    return path
+
+
+def missing_embedder_files(has: Callable[[str], bool]) -> list[str]:
+    graph = next(filter(has, GRAPHS), GRAPHS[0])
+    return [name for name in (*SETTINGS, graph) if not has(name)]
+
+
 def missing_files(folder: Path) -> list[str]:
     """What the folder still needs to be a whole model."""
     names = [*SETTINGS, *weight_files(folder)]
@@ -71,3 +96,18 @@ def read_json(path: Path) -> dict[str, Any]:
         return {}
     except (OSError, TypeError, ValueError) as error:
         raise ConfigError(f"{path} cannot be read ({error}). Fetch that file again.") from None
+
+
+async def in_daemon(find: Callable[[], Path]) -> Path:
+    """Python waits for a pool's threads at exit, and a stalled download must not hold it."""
+    outcome: Future[Path] = Future()
+
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(find())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    threading.Thread(target=run, name="thena-local-download", daemon=True).start()
+    return await asyncio.wrap_future(outcome)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import sys
 import threading
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,18 @@ from huggingface_hub import errors
 from tqdm import tqdm  # type: ignore[import-untyped, unused-ignore]
 
 from thena_core import ConfigError, ProviderError, ThenaError
-from thena_local._files import SETTINGS, WEIGHTS, WEIGHTS_INDEX, Source, missing_files, weight_files
+from thena_local._files import (
+    GRAPHS,
+    POOLING,
+    SENTENCE_SETTINGS,
+    SETTINGS,
+    WEIGHTS,
+    WEIGHTS_INDEX,
+    Source,
+    missing_embedder_files,
+    missing_files,
+    weight_files,
+)
 
 _OPTIONAL = ("generation_config.json", "chat_template.jinja", WEIGHTS_INDEX)
 
@@ -22,13 +35,29 @@ def fetch(source: Source, cancelled: threading.Event) -> Path:
     """The model's folder or GGUF file. A whole copy in the cache is used without the network."""
     owner, name, *gguf = source.model.split("/", 2)
     repo = _Repo(f"{owner}/{name}", source, cancelled)
-    try:
+    with _explaining(source):
         if gguf:
             return repo.cached(gguf[0]) or repo.download(gguf[0], show=True)
         config = repo.cached("config.json")
         if config and not missing_files(config.parent):
             return config.parent
         return repo.download_folder()
+
+
+def fetch_embedder(source: Source, cancelled: threading.Event) -> Path:
+    """As `fetch`, for the folder of an embedding model in ONNX form."""
+    repo = _Repo(source.model, source, cancelled)
+    with _explaining(source):
+        config = repo.cached("config.json")
+        if config and not missing_embedder_files(lambda file: repo.cached(file) is not None):
+            return config.parent
+        return repo.download_embedder()
+
+
+@contextmanager
+def _explaining(source: Source) -> Iterator[None]:
+    try:
+        yield
     except (ThenaError, CancelledError):
         raise
     except Exception as error:  # The client lets its transport's own errors through.
@@ -45,9 +74,25 @@ class _Repo:
         found = hub.try_to_load_from_cache(self._name, file, source.cache_dir, source.revision)
         return Path(found) if isinstance(found, str) else None
 
+    def download_embedder(self) -> Path:
+        files = self._listing()
+        if lacking := missing_embedder_files(files.__contains__):
+            raise ConfigError(
+                f"{self._name} lacks {', '.join(lacking)}. Choose an embedding model in ONNX "
+                'form, such as "Xenova/all-MiniLM-L6-v2".'
+            )
+        graph = next(file for file in GRAPHS if file in files)
+        small = [
+            self.download(file) for file in (*SETTINGS, POOLING, SENTENCE_SETTINGS) if file in files
+        ]
+        # A large model keeps its weights beside the graph. The graph, coming last, means whole.
+        for file in (f"{graph}_data", graph):
+            if file in files:
+                self.download(file, show=True)
+        return small[0].parent
+
     def download_folder(self) -> Path:
-        listing = self._api.model_info(self._name, revision=self._source.revision, timeout=30)
-        files = [file.rfilename for file in listing.siblings or ()]
+        files = self._listing()
         self._require_model(files)
         # Weights come last, so that an interrupted download never looks whole.
         small = [self.download(file) for file in (*SETTINGS, *_OPTIONAL) if file in files]
@@ -71,6 +116,10 @@ class _Repo:
             tqdm_class=_progress_bar(label, self._cancelled),
         )
         return Path(path)
+
+    def _listing(self) -> list[str]:
+        listing = self._api.model_info(self._name, revision=self._source.revision, timeout=30)
+        return [file.rfilename for file in listing.siblings or ()]
 
     def _require_model(self, files: list[str]) -> None:
         needed = (*SETTINGS, WEIGHTS_INDEX if WEIGHTS_INDEX in files else WEIGHTS)

@@ -3,10 +3,21 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 
 import attrs
 
-from thena_core import ConfigError, Price, ProviderError, Reply, Request, Sampling, hookimpl
+from thena_core import (
+    ConfigError,
+    Price,
+    ProviderError,
+    Reply,
+    Request,
+    Resources,
+    Sampling,
+    hookimpl,
+)
+from thena_local._embedder import Embedder
 from thena_local._files import Source
 from thena_local._worker import Worker
 
@@ -56,10 +67,23 @@ class Local:
                 f"{self.model} was given an image, and the local provider reads only text. "
                 "Use a vision model through another provider, such as ollama."
             )
-        source = Source(
-            self.model, self.revision, self.cache_dir, self.hub_url, self.token, self.progress
-        )
+        source = self._source()
         worker = await request.resources.get(
             (Worker, source, self.quantize), lambda: Worker(source, self.quantize)
         )
         return await worker.reply(request, think=self.think, repeat_calls=self.repeat_calls)
+
+    async def embed(self, texts: Sequence[str], resources: Resources) -> list[list[float]]:
+        """One vector of length 1 for each text, from a model in ONNX form."""
+        if not self.model:
+            raise ConfigError('Local needs a model, such as Local("Xenova/all-MiniLM-L6-v2").')
+        if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
+            raise ConfigError("embed takes a list of texts, also for one text.")
+        source = self._source()
+        embedder = await resources.get((Embedder, source), lambda: Embedder(source))
+        return await embedder.embed(texts)
+
+    def _source(self) -> Source:
+        return Source(
+            self.model, self.revision, self.cache_dir, self.hub_url, self.token, self.progress
+        )

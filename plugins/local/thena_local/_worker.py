@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -15,7 +14,7 @@ import attrs
 
 from thena_core import Reply, Request
 from thena_local._engine import Engine
-from thena_local._files import Source, on_disk
+from thena_local._files import Source, in_daemon, on_disk
 
 if TYPE_CHECKING:
     from thena_local._prompts import Prompts
@@ -63,7 +62,7 @@ class Worker:
         try:
             async with self._finding:
                 if self._path is None:
-                    self._path = await _in_daemon(partial(self._find, cancelled))
+                    self._path = await in_daemon(partial(self._find, cancelled))
             job = self._thread.submit(
                 self._write, self._path, request=request, say=post, cancelled=cancelled, **settings
             )
@@ -99,18 +98,3 @@ class Worker:
         engine, prompts = self._loaded
         reply = Writer(engine=engine, prompts=prompts, cancelled=cancelled, **job).reply()
         return attrs.evolve(reply, model=model)
-
-
-async def _in_daemon(find: Callable[[], Path]) -> Path:
-    """Python waits for a pool's threads at exit, and a stalled download must not hold it."""
-    outcome: Future[Path] = Future()
-
-    def run() -> None:
-        if outcome.set_running_or_notify_cancel():
-            try:
-                outcome.set_result(find())
-            except BaseException as error:
-                outcome.set_exception(error)
-
-    threading.Thread(target=run, name="thena-local-download", daemon=True).start()
-    return await asyncio.wrap_future(outcome)
