@@ -30,7 +30,7 @@ class Memory(Operations):
     # Outside ordinary plugins, so that their hooks can use it and see what it adds.
     order: ClassVar[int] = -50
 
-    store: VectorStore
+    store: VectorStore = attrs.field(repr=False)  # It may hold a password.
     embedder: Embedder = attrs.field(kw_only=True)
     embedding_model: str | None = attrs.field(default=None, kw_only=True)
     scope: Callable[[Context], str | Awaitable[str]] | None = attrs.field(

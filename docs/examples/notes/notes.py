@@ -1,0 +1,67 @@
+"""Answers a question from a folder of Markdown notes, with no server and no key.
+
+    pip install . plugins/http "plugins/local[embed]" plugins/memory plugins/qdrant
+    pip install charset-normalizer markdown-it-py
+    python docs/examples/notes/notes.py docs/examples/notes/sample "How do I get online?"
+
+The default model is tiny. For better answers add, say, --model ollama:qwen3.
+"""
+
+import argparse
+import asyncio
+import hashlib
+import json
+import sys
+from pathlib import Path
+
+from passages import read_folder
+
+from thena_core import Agent, Sampling, Thena, ThenaError
+from thena_qdrant import Qdrant
+
+librarian = Agent(
+    "librarian",
+    provider="local:HuggingFaceTB/SmolLM2-135M-Instruct",
+    instructions=Path(__file__).with_name("librarian.md"),
+    sampling=Sampling(temperature=0, max_tokens=200),
+)
+
+
+async def update(memory: Qdrant, passages: list[dict]) -> None:
+    """Embed the notes again when they have changed, so that deleted ones are forgotten."""
+    dataset = memory.agent_dataset
+    version = hashlib.sha256(json.dumps(passages).encode()).hexdigest()
+    if not await memory.recall("version", dataset="versions", where={dataset: version}):
+        await memory.forget(ids=[dataset], dataset="versions")
+        await memory.forget(dataset=dataset)
+        await memory.remember_many(passages, dataset=dataset)
+        await memory.remember("version", id=dataset, dataset="versions", payload={dataset: version})
+        print(f"Read {len(passages)} passages.")
+
+
+async def answer(folder: Path, question: str, model=None) -> None:
+    passages = read_folder(folder)
+    memory = Qdrant(
+        embedder="local:Xenova/all-MiniLM-L6-v2",
+        collection="notes",
+        auto_recall=True,
+        agent_dataset=folder.as_uri(),
+        agent_limit=2,
+    )
+    async with Thena(librarian, plugins=[memory]) as app:
+        await update(memory, passages)
+        for hit in await memory.recall(question, memory.agent_limit, dataset=memory.agent_dataset):
+            print(f"Source: {hit.payload['file']}, line {hit.payload['line']} ({hit.score:.2f})")
+        print(f"Answer: {(await app.run(question, provider=model)).output}")
+
+
+if __name__ == "__main__":
+    sys.stdout.reconfigure(errors="replace")  # Not every console can show every note.
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=lambda text: Path(text).resolve())
+    parser.add_argument("question")
+    parser.add_argument("--model", help='a provider, such as "ollama:qwen3"')
+    try:
+        asyncio.run(answer(**vars(parser.parse_args())))
+    except (ThenaError, OSError, ValueError) as error:
+        sys.exit(str(error))
