@@ -33,6 +33,7 @@ CASES = {
     ),
     "equality, 20%": ({"dataset": None, "where": {"colour": 1}}, COLOUR == 1),
     "range, 30%": ({"dataset": None, "where": {"year": {"gte": 70}}}, YEAR >= 70),
+    "range, 8%": ({"dataset": None, "where": {"year": {"lt": 8}}}, YEAR < 8),
     "no filter": ({"dataset": None}, YEAR >= 0),
 }
 
@@ -81,6 +82,8 @@ async def recall_while_indexing(memory, folder):
 
 async def embedded(folder):
     async with Qdrant(embedder=look_up, path=folder) as memory:
+        async with watched("doing nothing"):
+            await asyncio.sleep(3)
         async with watched("remember_many"):
             await memory.remember_many(
                 {

@@ -34,6 +34,19 @@ async def main():
 
 asyncio.run(main())
 """
+CARELESS = """
+import asyncio, sys
+from thena_core import Thena
+from thena_qdrant import Qdrant
+
+async def flat(texts):
+    return [[1, 1]]
+
+async def note(ctx):
+    await ctx.plugin(Qdrant).remember("tea")
+
+app = Thena(note, qdrant={"embedder": flat, "path": sys.argv[1]})
+"""
 
 
 async def flat(texts):
@@ -151,6 +164,27 @@ async def test_options_of_apps_and_runs_share_a_folder(tmp_path):
         async with Thena(note, qdrant=at(tmp_path)) as other:
             assert (await other.run("f", qdrant={"tools": True})).output == set("abcdf")
         assert (await app.run("g")).output == set("abcdfg")
+
+
+async def test_an_option_takes_a_provider_object_and_a_scope(shared_folder):
+    class Flat:
+        name, model = "toy", "flat"
+
+        async def embed(self, texts, resources):
+            return await flat(texts)
+
+    settings = {"embedder": Flat(), "path": shared_folder, "scope": lambda ctx: ctx.data}
+    async with Thena(note, qdrant=settings | {"collection": "tenants"}) as app:
+        done = await asyncio.gather(*(app.run(name, data=name) for name in "ab"))
+    assert [result.output for result in done] == [{"a"}, {"b"}]
+
+
+@pytest.mark.parametrize("call", ["app.run_sync()", "asyncio.run(app.run())"])
+def test_a_script_that_never_closes_its_app_exits_cleanly(tmp_path, call):
+    command = [sys.executable, "-W", "error", "-c", CARELESS + call, tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert shard_of(tmp_path).exists() and not (tmp_path / "engine.json").exists()
 
 
 async def test_a_cancelled_call_does_not_leave_its_answer_for_the_next(shared_folder):

@@ -19,10 +19,12 @@ INDEXES: dict[str, Json] = {
     "scope": {"type": "keyword", "is_tenant": True},
     "dataset": {"type": "keyword"},
     "id": {"type": "keyword", "enable_hnsw": False},
-    "tags": {"type": "keyword", "enable_hnsw": False},
+    "tags": {"type": "integer", "lookup": True, "range": False, "enable_hnsw": False},
 }
 _RANGE_INDEX = {"type": "float", "enable_hnsw": False}
 _SEARCH_WIDTH = 128
+# The graph has no links for the values in `where`, so such a search must look further.
+_SEARCH_WIDTH_WITH_WHERE = 384
 
 
 def metadata(space: Space) -> Json:
@@ -46,7 +48,7 @@ def point(record: Record) -> Json:
         if found := [
             float(v) for v in values if isinstance(v, int | float) and type(v) is not bool
         ]:
-            numbers[_digest(key)] = found
+            numbers[_field(key)] = found
     payload = {
         "scope": record.scope,
         "dataset": record.dataset,
@@ -71,13 +73,11 @@ def read_hit(found: Json) -> Hit:
 
 
 def query(vector: list[float], selection: Selection, limit: int) -> Json:
-    # The graph has no links for the values in `where`, and ACORN finds its way without them.
-    params = {"hnsw_ef": _SEARCH_WIDTH, "acorn": {"enable": bool(selection.where)}}
     return {
         "query": vector,
         "filter": filter_of(selection),
         "limit": limit,
-        "params": params,
+        "params": {"hnsw_ef": _SEARCH_WIDTH_WITH_WHERE if selection.where else _SEARCH_WIDTH},
         "with_payload": ["id", "text", "dataset", "payload"],
     }
 
@@ -99,15 +99,20 @@ def range_indexes(selection: Selection) -> dict[str, Json]:
 
 def _condition(condition: AnyOf | InRange) -> Json:
     if isinstance(condition, InRange):
-        return {"key": f"numbers.{_digest(condition.key)}", "range": condition.bounds}
+        return {"key": f"numbers.{_field(condition.key)}", "range": condition.bounds}
     tags = [_tag(condition.key, value) for value in condition.values]
     return {"key": "tags", "match": {"any": tags}}
 
 
-def _tag(key: str, value: object) -> str:
-    return _digest([key, int(value) if isinstance(value, float) and value.is_integer() else value])
+def _tag(key: str, value: object) -> int:
+    """63 bits. Qdrant checks an integer about three times as fast as a keyword."""
+    plain = int(value) if isinstance(value, float) and value.is_integer() else value
+    return int.from_bytes(_digest([key, plain])[:8]) >> 1
 
 
-def _digest(value: object) -> str:
-    # With a letter in front, or Qdrant would take 32 hex digits for a UUID.
-    return "h" + hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
+def _field(key: str) -> str:
+    return f"k{_digest(key)[:16].hex()}"
+
+
+def _digest(value: object) -> bytes:
+    return hashlib.sha256(json.dumps(value).encode()).digest()

@@ -6,6 +6,12 @@ import qdrant_edge as edge
 
 from thena_qdrant._layout import Json
 
+_INDEX_KINDS = {
+    "keyword": edge.KeywordIndexParams,
+    "integer": edge.IntegerIndexParams,
+    "float": edge.FloatIndexParams,
+}
+
 
 def config(size: int) -> edge.EdgeConfig:
     return edge.EdgeConfig(
@@ -17,8 +23,7 @@ def config(size: int) -> edge.EdgeConfig:
 
 def index(field: str, schema: Json) -> edge.UpdateOperation:
     settings = {name: value for name, value in schema.items() if name != "type"}
-    kind = edge.KeywordIndexParams if schema["type"] == "keyword" else edge.FloatIndexParams
-    return edge.UpdateOperation.create_field_index(field, kind(**settings))
+    return edge.UpdateOperation.create_field_index(field, _INDEX_KINDS[schema["type"]](**settings))
 
 
 def upsert(points: list[Json]) -> edge.UpdateOperation:
@@ -26,14 +31,11 @@ def upsert(points: list[Json]) -> edge.UpdateOperation:
 
 
 def query(body: Json) -> edge.QueryRequest:
-    params = body["params"]
     return edge.QueryRequest(
         limit=body["limit"],
         query=edge.Query.Nearest(body["query"]),
         filter=filter_of(body["filter"]),
-        params=edge.SearchParams(
-            params["hnsw_ef"], acorn=edge.AcornSearchParams(**params["acorn"])
-        ),
+        params=edge.SearchParams(**body["params"]),
         with_payload=body["with_payload"],
     )
 
