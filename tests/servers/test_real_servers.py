@@ -35,7 +35,9 @@ def ollama(urls):
 @pytest.fixture
 def server(request, urls, ollama):
     url = {"ollama_v1": urls.ollama, "llama_server": urls.llama}.get(request.param)
-    return (lambda model="smol": OpenAI(model, base_url=f"{url}/v1")) if url else ollama
+    # On /v1, Ollama puts a temperature of 1 in place of the model's own.
+    settings = {"base_url": f"{url}/v1", "sampling": Sampling(temperature=0)}
+    return (lambda model="smol": OpenAI(model, **settings)) if url else ollama
 
 
 every_server = pytest.mark.parametrize(
