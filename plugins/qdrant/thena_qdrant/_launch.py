@@ -18,19 +18,22 @@ from thena_qdrant._wire import ADDRESS_FILE, HOST, LOCK_FILE, Channel, command
 
 # The engine of a program that was killed just now needs a moment to notice and let go.
 _PATIENCE = 2.0
+# One of our own that is closing is sure to let go, however slow the disk is.
+_PATIENCE_WITH_OUR_OWN = 30.0
 _PAUSE = 0.02
 
 
 async def connect(folder: Path) -> Channel:
-    waited = 0.0
-    while waited < _PATIENCE:
+    waited, ours = 0.0, False
+    while waited < (_PATIENCE_WITH_OUR_OWN if ours else _PATIENCE):
         try:
             address = await asyncio.to_thread(_address, folder)
         except OSError as error:
             raise StoreError(
                 f"The folder {folder} cannot be used: {error}. Choose another path."
             ) from error
-        if address.get("owner") == os.getpid() and (channel := await _greet(address)):
+        ours = address["owner"] == os.getpid() if address else ours
+        if ours and address and (channel := await _greet(address)):
             return channel
         await asyncio.sleep(_PAUSE)
         waited += _PAUSE
