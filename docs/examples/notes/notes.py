@@ -2,9 +2,10 @@
 
     pip install . plugins/http "plugins/local[embed]" plugins/memory plugins/qdrant
     pip install charset-normalizer markdown-it-py
-    python docs/examples/notes/notes.py docs/examples/notes/sample "How do I get online?"
+    python docs/examples/notes/notes.py docs/examples/notes/sample "When do we ship new versions?"
 
-The default model is tiny. For better answers add, say, --model ollama:qwen3.
+The default model is tiny, and may ramble until it is cut off. For real answers add, say,
+--model ollama:qwen3, with plugins/ollama installed.
 """
 
 import argparse
@@ -17,13 +18,14 @@ from pathlib import Path
 from passages import read_folder
 
 from thena_core import Agent, Sampling, Thena, ThenaError
+from thena_local import Local
 from thena_qdrant import Qdrant
 
 librarian = Agent(
     "librarian",
-    provider="local:HuggingFaceTB/SmolLM2-135M-Instruct",
+    provider=Local("HuggingFaceTB/SmolLM2-135M-Instruct", sampling=Sampling(max_tokens=200)),
     instructions=Path(__file__).with_name("librarian.md"),
-    sampling=Sampling(temperature=0, max_tokens=200),
+    sampling=Sampling(temperature=0),
 )
 
 
