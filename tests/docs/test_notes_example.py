@@ -18,7 +18,7 @@ def example(monkeypatch, tmp_path):
     return runpy.run_path(str(EXAMPLE / "notes.py"))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_notes_are_cut_under_their_headings(example, tmp_path, encoding):
     note = (
         "# Office\n\n## Lunch\n\nCafé Müller\n\n```sh\n# soup\n\nls\n```\n\n## Keys\n\n- Ask Ada.\n"
@@ -53,3 +53,9 @@ async def test_the_model_reads_the_note_that_fits_until_it_is_deleted(example, t
     (folder / "travel.md").unlink()
     read, printed = await ask("Who reimburses my costs?")
     assert "Priya" not in read and printed[-1] == "Answer: So the notes say."
+
+
+def test_a_note_in_another_encoding_is_named(example, tmp_path):
+    (tmp_path / "a.md").write_text("Café", encoding="utf-16")
+    with pytest.raises(ValueError, match="a.md is not UTF-8"):
+        example["read_folder"](tmp_path)

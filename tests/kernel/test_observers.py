@@ -1,4 +1,5 @@
 import asyncio
+import json
 import re
 
 import attrs
@@ -18,6 +19,7 @@ from thena_core import (
     loop,
     parallel,
     to_json,
+    tool,
 )
 from thena_core.testing import tool_call
 
@@ -196,6 +198,21 @@ async def test_each_text_is_masked_once():
     masked = []
     await leaky_run(plugins=[plugin(thena_redact=lambda text: masked.append(text))])
     assert masked.count("token hunter2") == masked.count("it is hunter2") == 1
+
+
+async def test_tool_descriptions_are_masked_by_each_runs_own_redactors():
+    spy, described = Spy(), tool(add, description="Uses hunter2.")
+    async with Thena(
+        agent(*"abc", tools=[described]), plugins=[spy, plugin(thena_redact=mask)]
+    ) as app:
+        for options in ({}, {"redact": False}, {}):
+            await app.run("go", **options)
+    specs = [report.root.children[0].content["tool_specs"] for report in spy.reports]
+    assert [json.loads(each)[0]["description"] for each in specs] == [
+        "Uses *.",
+        "Uses hunter2.",
+        "Uses *.",
+    ]
 
 
 async def test_only_redact_false_passes_content_raw():

@@ -16,7 +16,7 @@ from thena_core._plugins.dispatch import chain
 from thena_core._runtime.together import together
 from thena_core._steps.context import Context
 from thena_core._steps.step import output_content
-from thena_core._types.messages import Message
+from thena_core._types.messages import Message, copy_with
 from thena_core._types.provider import Provider, Reply, Request
 
 if TYPE_CHECKING:
@@ -40,18 +40,22 @@ class Turns:
         self._agent, self._ctx, self._provider = agent, ctx, provider
         self._talk = Conversation(agent.name, ctx.state.history)
         self._tools = agent._tools_by_name
-        self._specs = agent._specs
         self._system: tuple[Message, ...] = ()
         self._must_call = agent.tool_choice
         self._must_answer = False
         self._stale = True
-        self._memo: dict[Any, Any] = {}
+        # What the last request had besides its messages, which seldom changes between turns.
+        self._request = Request(
+            messages=(), sampling=agent.sampling, provider=provider, resources=ctx.resources
+        )
 
     async def run(self) -> Any:
-        agent, fails = self._agent, 0
+        agent, ctx, state, fails = self._agent, self._ctx, self._ctx.state, 0
         for _ in range(agent.max_turns):
-            chat, request = await self._prepare()
-            reply = await chat.run(request)
+            if self._stale or state.tasks or state.memory:
+                await self._refresh()
+            chat = Chat(ctx, self._provider)
+            reply = await chat.run(self._next_request(chat))
             if reply.finish_reason in _INCOMPLETE:
                 _refuse_half_an_answer(reply)
             if reply.message.tool_calls:
@@ -74,46 +78,38 @@ class Turns:
             "Raise max_turns if the task needs more."
         )
 
-    async def _prepare(self) -> tuple[Chat, Request]:
-        agent, ctx, typed = self._agent, self._ctx, self._agent._typed
-        state = ctx._branch.state
-        if self._stale or state.tasks or state.memory:
-            await self._refresh()
-
-        # Most servers call no tool once they have a schema. So with tools on offer the schema
-        # is only in the prompt, until an answer shows that the model needs holding to it.
-        answer_now = self._must_answer or not self._tools
-        choice = self._must_call and self._tool_choice(self._must_call)
-        chat = Chat(ctx, self._provider)
-        if ctx._run.feed:
+    def _next_request(self, chat: Chat) -> Request:
+        if self._ctx._run.feed:
             chat.stream_to_listeners(tools=bool(self._tools))
-        return chat, Request(
-            messages=(*self._system, *self._talk.messages),
-            # Ollama and llama-server ignore a named choice, but cannot call what they do not see.
-            tools=(self._tools[choice].spec,) if choice and choice in self._tools else self._specs,
-            tool_choice="none" if self._must_answer and self._tools else choice,
-            sampling=agent.sampling,
-            output_schema=typed.schema if typed and answer_now else None,
-            provider=self._provider,
-            on_text=chat.on_text,
-            on_retry=chat.on_retry,
-            resources=ctx._run.resources,
-            memo=self._memo,
-        )
+        messages = (*self._system, *self._talk.messages)
+        turn = {"messages": messages, "on_text": chat.on_text, "on_retry": chat.on_retry}
+        return copy_with(self._request, turn)
 
     async def _refresh(self) -> None:
-        """Work out the system message and the tools for this turn."""
+        """Work out the system message, the tools and the answer's form for this turn."""
         agent, ctx, typed = self._agent, self._ctx, self._agent._typed
-        instructions = await agent._read_instructions(ctx)
+        instructions, specs = await agent._read_instructions(ctx), agent._specs
         if ctx._hooks.prompt:
             instructions = await chain(ctx._hooks.prompt, ctx, instructions)
         if ctx._hooks.tools:
             self._offer(await chain(ctx._hooks.tools, ctx, list(agent.tools)))
+            specs = tuple(tool.spec for tool in self._tools.values())
         state = ctx.state
         system = system_prompt(instructions, state, typed.instruction if typed else "")
         if not self._system or self._system[0].content != system:
             self._system = (Message(role="system", content=system),) if system else ()
-        changing = (ctx._hooks.prompt, ctx._hooks.tools, state.tasks, state.memory)
+
+        choice = self._must_call and self._tool_choice(self._must_call)
+        if choice and choice in self._tools:
+            # Ollama and llama-server ignore a named choice, but cannot call what they do not see.
+            specs = (self._tools[choice].spec,)
+        # Most servers call no tool once they have a schema. So with tools on offer the schema
+        # is only in the prompt, until an answer shows that the model needs holding to it.
+        schema = typed.schema if typed and (self._must_answer or not specs) else None
+        choice = "none" if self._must_answer and specs else choice
+        form = {"tools": specs, "tool_choice": choice, "output_schema": schema}
+        self._request = copy_with(self._request, form)
+        changing = (ctx._hooks.prompt, ctx._hooks.tools, state.tasks, state.memory, choice)
         self._stale = any(changing) or not isinstance(agent.instructions, str)
 
     def _offer(self, offered: list[Any]) -> None:
@@ -122,7 +118,6 @@ class Turns:
             if not isinstance(function, Tool) and function not in made:
                 made[function] = as_tool(function)
         self._tools = by_name(made.get(each, each) for each in offered)
-        self._specs = tuple(tool.spec for tool in self._tools.values())
 
     def _tool_choice(self, choice: str) -> str:
         if choice in self._tools or (choice == "required" and self._tools):
@@ -141,7 +136,7 @@ class Turns:
         finally:
             # Calls and results enter the history together, whatever has happened.
             results = [call.message(self._agent.name) for call in calls]
-            self._talk.add(message._with({"author": self._agent.name}), *results)
+            self._talk.add(copy_with(message, {"author": self._agent.name}), *results)
         for result in results:
             if not result.is_error:
                 return None
@@ -150,7 +145,7 @@ class Turns:
     async def _accept(self, message: Message) -> Any:
         """The answer in `message`, or a `ToolError` with what to tell the model."""
         ctx, typed, text = self._ctx, self._agent._typed, message.text
-        self._must_answer = False
+        self._must_answer, self._stale = False, True
         if self._must_call:  # Ollama and llama-server take `tool_choice` and ignore it.
             wanted = "a tool" if self._must_call == "required" else f"the tool {self._must_call}"
             raise ToolError(f"Call {wanted} before you answer.")
@@ -161,7 +156,7 @@ class Turns:
             self._must_answer = True
             answer = typed.read(text)
             self._must_answer = False
-        message = message._with({"author": self._agent.name})
+        message = copy_with(message, {"author": self._agent.name})
         if ctx._hooks.response:
             before = output_content(answer)
             answer = await chain(ctx._hooks.response, ctx, answer)

@@ -13,7 +13,8 @@ from thena_core._convert.values import to_json
 from thena_core._errors import ConfigError
 from thena_core._plugins.dispatch import around, settle
 from thena_core._runtime.execution import Sent
-from thena_core._types.messages import Message, ToolCall
+from thena_core._runtime.masking import Fixed
+from thena_core._types.messages import Message, ToolCall, copy_with
 from thena_core._types.provider import Provider, Reply, Request, ToolSpec, ignore_retry
 from thena_core._types.usage import Usage, amounts_of
 
@@ -143,9 +144,9 @@ class Chat:
         ctx, provider = self._ctx, self._provider
         if request.provider is not provider:  # A hook has chosen another, maybe by its name.
             provider = await ctx.provider(request.provider)
-            request = attrs.evolve(request, provider=provider)
+            request = copy_with(request, {"provider": provider, "resources": ctx.resources})
         if defaults := getattr(provider, "sampling", None):
-            request = attrs.evolve(request, sampling=request.sampling.over(defaults))
+            request = copy_with(request, {"sampling": request.sampling.over(defaults)})
         for meter in ctx._meters:
             meter.chat_calls += 1
         reply = await provider.chat(request)
@@ -186,7 +187,7 @@ class Chat:
         if now.tools != before.tools:
             plain["tools"] = [tool.name for tool in now.tools]
             specs = ", ".join([tool.translated(_written) for tool in now.tools])
-            content["tool_specs"] = f"[{specs}]"
+            content["tool_specs"] = Fixed(f"[{specs}]")
         return content, plain
 
 

@@ -14,7 +14,7 @@ from thena_core._convert.values import copy_json, to_json
 from thena_core._errors import ConfigError, ConversionError, FatalToolError, ToolError, suggest
 from thena_core._plugins.dispatch import around
 from thena_core._runtime.masking import Mask
-from thena_core._types.messages import Message, ToolCall, ToolResult, to_content
+from thena_core._types.messages import Message, ToolCall, ToolResult, copy_with, to_content
 
 if TYPE_CHECKING:
     from thena_core._steps.context import Context
@@ -46,8 +46,9 @@ class Invocation:
 
     def message(self, author: str) -> Message:
         content, is_error = self.result.content, self.result.is_error
-        return _RESULT._with(
-            {"content": content, "call_id": self._call.id, "is_error": is_error, "author": author}
+        return copy_with(
+            _RESULT,
+            {"content": content, "call_id": self._call.id, "is_error": is_error, "author": author},
         )
 
     async def run(self) -> None:

@@ -34,6 +34,7 @@ class Hooks:
         self.tool_call = table["thena_tool_call"]
         self.redact = table["thena_redact"]
         self.provider = table["thena_provider"]
+        self.masked: dict[str, str] = {}  # What these redactors made of texts that runs repeat.
 
 
 async def settle(value: Any) -> Any:

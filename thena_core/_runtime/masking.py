@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from thena_core._convert.values import to_json
 from thena_core._errors import ConversionError
 from thena_core._plugins.registry import Implementation
 from thena_core._types.messages import Image, Message, ToolCall
+
+_MAX_FIXED = 64
+
+
+class Fixed(NamedTuple):
+    """Text of the program's own that every run repeats, so its masked form is kept for the app."""
+
+    text: str
 
 
 class Mask:
@@ -18,8 +26,8 @@ class Mask:
     A reply, a call and a result each appear in several events, and are masked only once.
     """
 
-    def __init__(self, redactors: list[Implementation]) -> None:
-        self._redactors = redactors
+    def __init__(self, redactors: list[Implementation], fixed: dict[str, str]) -> None:
+        self._redactors, self._fixed = redactors, fixed
         self._texts = {"": ""}
         self._calls: dict[int, tuple[ToolCall, dict[str, Any]]] = {}
 
@@ -52,6 +60,8 @@ class Mask:
             return self._texts[value]
         if isinstance(value, Message):
             return self._message(value)
+        if isinstance(value, Fixed):
+            return self._fixed_text(value.text)
         if isinstance(value, ToolCall):
             return self._call(value)["arguments"]
         if value is None:
@@ -75,6 +85,14 @@ class Mask:
         if message.is_error:
             shown["is_error"] = True
         return shown
+
+    def _fixed_text(self, text: str) -> str:
+        masked = self._fixed.get(text)
+        if masked is None:
+            if len(self._fixed) >= _MAX_FIXED:
+                self._fixed.clear()
+            masked = self._fixed[text] = self.text(text)
+        return masked
 
     def _call(self, call: ToolCall) -> dict[str, Any]:
         if id(call) not in self._calls:

@@ -56,10 +56,10 @@ class Position:
                 )
         if parent and parent._hooks is hooks:
             self._mask: Mask | None = parent._mask
+        elif run.plugins.raw or hooks.redact:
+            self._mask = Mask([] if run.plugins.raw else hooks.redact, hooks.masked)
         else:
-            self._mask = (
-                Mask([]) if run.plugins.raw else Mask(hooks.redact) if hooks.redact else None
-            )
+            self._mask = None
         self._watched = bool(self._sinks or hooks.event)
 
     @property

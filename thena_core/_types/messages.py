@@ -5,12 +5,21 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import attrs
 
 from thena_core._convert.values import check_depth, parse_model_json, to_json
 from thena_core._errors import ConfigError, ConversionError
+
+T = TypeVar("T")
+
+
+def copy_with(frozen: T, changes: dict[str, Any]) -> T:
+    """`attrs.evolve` at a fraction of the cost, for checked values and a class without slots."""
+    copy = object.__new__(type(frozen))
+    object.__setattr__(copy, "__dict__", frozen.__dict__ | changes)
+    return copy
 
 
 @attrs.frozen
@@ -125,12 +134,6 @@ class Message:
     author: str | None = None
     reasoning: str | None = None
     opaque: Opaque | None = None
-
-    def _with(self, changes: dict[str, Any]) -> Message:
-        """`attrs.evolve` for values that are checked already, at a fraction of the cost."""
-        changed = object.__new__(Message)
-        object.__setattr__(changed, "__dict__", self.__dict__ | changes)
-        return changed
 
     @property
     def text(self) -> str:

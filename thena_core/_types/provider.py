@@ -58,8 +58,8 @@ class ToolSpec:
     schema: dict[str, Any]
 
     def translated(self, translate: Callable[[ToolSpec], T]) -> T:
-        """`translate(self)`, remembered. Pass a module-level function; never edit the result."""
-        known: dict[Any, T] = vars(self).setdefault("_translations", {})
+        """`translate(self)`, remembered. Pass a module-level function. Runs share the result."""
+        known: dict[Any, T] = self.__dict__.setdefault("_translations", {})
         return (
             known[translate] if translate in known else known.setdefault(translate, translate(self))
         )
@@ -85,7 +85,7 @@ def _specs(tools: Sequence[ToolSpec]) -> tuple[ToolSpec, ...]:
     return tuple(tools)
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, slots=False)
 class Request:
     """One model call. `tool_choice` is `None`, `"required"`, `"none"` or a tool's name.
 

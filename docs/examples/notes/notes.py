@@ -1,7 +1,7 @@
 """Answers a question from a folder of Markdown notes, with no server and no key.
 
     pip install . plugins/http "plugins/local[embed]" plugins/memory plugins/qdrant
-    pip install charset-normalizer markdown-it-py
+    pip install markdown-it-py
     python docs/examples/notes/notes.py docs/examples/notes/sample "When do we ship new versions?"
 
 The default model is tiny, and may ramble until it is cut off. For real answers add, say,

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from charset_normalizer import from_bytes
 from markdown_it import MarkdownIt
 
 
@@ -22,10 +21,10 @@ def read_folder(folder: Path) -> list[dict]:
 
 def read_note(path: Path) -> list[tuple[int, str]]:
     """Each passage, with the number of its first line."""
-    decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if decoded is None:
-        raise ValueError(f"{path} cannot be read as text. Save it as UTF-8.")
-    source = str(decoded).replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        source = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     lines, tokens = source.split("\n"), MarkdownIt().parse(source)
     headings: dict[str, str] = {}
     passages = []

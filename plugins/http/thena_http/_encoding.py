@@ -46,9 +46,16 @@ def encode_messages(
 
 def encode_tools(request: Request, translate: Callable[[ToolSpec], Any]) -> orjson.Fragment:
     """The value for the body's list of tools. `translate` is as for `ToolSpec.translated`."""
-    tools, encoded = request.memo.get(translate, (None, None))
-    if tools != request.tools:
+    if not request.tools:
+        return orjson.Fragment(b"[]")
+    # Kept with the first tool, so that it also serves the agent's later runs.
+    lists = request.tools[0].translated(_lists_led_by)
+    tools, encoded = lists.get(translate) or ((), None)
+    if encoded is None or tools != request.tools:
         encoded = orjson.Fragment(encode([tool.translated(translate) for tool in request.tools]))
-        request.memo[translate] = request.tools, encoded
-    fragment: orjson.Fragment = encoded
-    return fragment
+        lists[translate] = request.tools, encoded
+    return encoded
+
+
+def _lists_led_by(tool: ToolSpec) -> dict[Any, tuple[tuple[ToolSpec, ...], orjson.Fragment]]:
+    return {}
