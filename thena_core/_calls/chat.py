@@ -62,11 +62,10 @@ async def resolve_provider(ctx: Context, provider: Any) -> Provider:
 class Chat:
     """A chat node. `on_text` and `on_retry` are for the request that is given to `run`."""
 
-    on_text: Callable[[str], None] | None = None
-    _speech: Speech | None = None
-    _tell_retry: Callable[..., None] = staticmethod(ignore_retry)
-
     def __init__(self, parent: Context, provider: Provider) -> None:
+        self.on_text: Callable[[str], None] | None = None
+        self._speech: Speech | None = None
+        self._tell_retry: Callable[..., None] = ignore_retry
         self._provider = provider
         seen = parent._watched or parent._hooks.chat
         self._ctx = parent._child("chat", provider.model) if seen else parent
@@ -200,7 +199,7 @@ def _understood(reply: Reply, request: Request) -> Message:
     message = reply.message
     text, calls = message.content, message.tool_calls
     changes: dict[str, Any] = {}
-    if text and isinstance(text, str):
+    if isinstance(text, str) and ("<" in text or "{" in text):
         reasoning, answer = split_reasoning(text)
         if not calls and request.tools and request.tool_choice != "none":
             answer, rescued = rescue_calls(answer, {tool.name for tool in request.tools})

@@ -24,8 +24,6 @@ _PATH_ESCAPES = str.maketrans({"%": "%25", "/": "%2F", "#": "%23"})
 class Position:
     """The observing half of `Context`. While nobody observes, it builds no node and no event."""
 
-    _node: Node | None = None
-    _children: dict[str, int] | None = None
     _started = 0.0
     _depth: int
 
@@ -37,6 +35,8 @@ class Position:
         self._kind = kind
         self._name = name
         self._hooks = hooks
+        self._node: Node | None = None
+        self._children: dict[str, int] | None = None
         if parent is None:
             self._number = self._depth = 1
             self._meters: tuple[Meter, ...] = (run.meter,)

@@ -93,6 +93,8 @@ def check_name(name: object) -> None:
 
 
 def prompt_content(prompt: object) -> Content:
+    if isinstance(prompt, str):
+        return prompt
     if isinstance(prompt, bytes):
         raise ConfigError("A prompt cannot be bytes. Decode it, or wrap it in Image(data).")
     if isinstance(prompt, list | tuple) and prompt and all(isinstance(p, str) for p in prompt):

@@ -117,7 +117,7 @@ class Client:
             # Connections are pooled by TLS context, so one file must give one context.
             tls = await resources.get((Client, http.ca_file), partial(_trusting, str(http.ca_file)))
         return {
-            "headers": {**http.headers, **self._headers},
+            "headers": {**http.headers, **self._headers} or None,
             "proxy": http.proxy,
             "ssl": tls,
             "timeout": aiohttp.ClientTimeout(connect=http.connect_timeout),

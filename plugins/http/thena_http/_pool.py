@@ -53,10 +53,11 @@ class Silence:
     and does not run while a request is being sent, which can stall too.
     """
 
-    expired = False
+    __slots__ = ("_cancellations", "_pool", "_seconds", "_task", "deadline", "expired")
 
     def __init__(self, pool: Pool, seconds: float | None) -> None:
         self._pool, self._seconds = pool, seconds or math.inf
+        self.expired = False
 
     def __enter__(self) -> Self:
         pool = self._pool

@@ -23,13 +23,13 @@ _ASIDE = {"refusal", "reasoning_content", "reasoning", "reasoning_details", "ext
 
 
 class _Call:
-    name = ""
-    value: object = None
-    extra: Json | None = None
+    __slots__ = ("extra", "id", "name", "pieces", "value")
 
     def __init__(self, call_id: str | None) -> None:
-        self.id = call_id
+        self.id, self.name = call_id, ""
         self.pieces: list[str] = []
+        self.value: object = None
+        self.extra: Json | None = None
 
     def whole(self) -> ToolCall:
         arguments = "".join(self.pieces) if self.value is None else self.value
@@ -37,19 +37,16 @@ class _Call:
 
 
 class ReplyReader:
-    _finish: str | None = None
-    _model = ""
-    _answered = _has_more = False
-
     def __init__(self, on_text: Callable[[str], None] | None, origin: str) -> None:
         self._on_text, self._origin = on_text, origin
         self._text: list[str] = []
-        self._aside: dict[str, list[str]] = {}
-        self._details: list[Json] = []
-        self._extra: Json = {}
+        self._aside: dict[str, list[Any]] = {}
         self._calls: list[_Call] = []
         self._open: dict[object, _Call] = {}
         self._usage: Json = {}
+        self._finish: str | None = None
+        self._model = ""
+        self._answered = self._has_more = False
 
     def feed(self, document: Json) -> None:
         self._usage = document.get("usage") or self._usage
@@ -76,12 +73,7 @@ class ReplyReader:
         for name, value in part.items():
             if value and name in _ASIDE:
                 self._has_more = True
-                if name == "reasoning_details":
-                    self._details += value
-                elif name == "extra_content":
-                    self._extra[name] = value
-                else:
-                    self._aside.setdefault(name, []).append(value)
+                self._aside.setdefault(name, []).append(value)
 
     def _feed_call(self, delta: Json, *, streamed: bool) -> None:
         function = delta.get("function") or {}
@@ -120,7 +112,7 @@ class ReplyReader:
             return None
         if not self._answered:
             raise HttpError("answered with no choices. Check base_url.", retryable=True)
-        calls = tuple(map(_Call.whole, self._calls))
+        calls = tuple([call.whole() for call in self._calls])
         reason = _FINISH.get(finish) or ("tool_calls" if calls else "stop")
         if refusal := self._aside.pop("refusal", None):
             reason, self._text = "refusal", refusal
@@ -138,11 +130,16 @@ class ReplyReader:
 
     def _kept(self) -> tuple[str | None, Opaque | None]:
         """The reasoning, and what this server wants back with the message."""
+        details, extra = (
+            self._aside.pop(name, ()) for name in ("reasoning_details", "extra_content")
+        )
         fields: Json = {name: "".join(pieces) for name, pieces in self._aside.items()}
         reasoning = next(iter(fields.values()), None)
-        if self._details:
-            fields["reasoning_details"] = _joined(self._details)
-        data: Json = {"message": fields | self._extra} if fields or self._extra else {}
+        if details:
+            fields["reasoning_details"] = _joined([piece for some in details for piece in some])
+        if extra:
+            fields["extra_content"] = extra[-1]
+        data: Json = {"message": fields} if fields else {}
         if any(call.extra for call in self._calls):
             data["calls"] = [call.extra or {} for call in self._calls]
         return reasoning, Opaque(provider=self._origin, data=data) if data else None
@@ -189,5 +186,5 @@ def _usage(usage: Json) -> Usage:
         input_tokens=prompt or None,
         cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
         output_tokens=output if prompt != 0 else None,
-        cost_usd=cost if isinstance(cost, int | float) else None,
+        cost_usd=cost if type(cost) in (int, float) else None,
     )
