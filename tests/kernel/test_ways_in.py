@@ -68,7 +68,7 @@ def test_start_says_that_it_needs_a_loop():
 
 
 PRELUDE = """
-import asyncio, gc, os, sys, time
+import asyncio, gc, os, signal, sys, threading, time
 from thena_core import *
 from thena_core.testing import *
 
@@ -82,8 +82,13 @@ class Connection:
     def thena_report(self, report):
         print(report.root.status, flush=True)
 
+# A shell's background jobs inherit an ignored SIGINT.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+began = threading.Event()
+
 def block(seconds: float):
     print("tool", flush=True)
+    began.set()
     time.sleep(seconds)
 
 def script(ctx):
@@ -97,7 +102,7 @@ app = make()
 
 
 def launch(body):
-    command = [sys.executable, "-X", "dev", "-W", "error", "-c", PRELUDE + textwrap.dedent(body)]
+    command = [sys.executable, "-W", "error", "-c", PRELUDE + textwrap.dedent(body)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
@@ -136,7 +141,7 @@ def launch(body):
             """
             async def main():
                 app.start("a", data=600)
-                await asyncio.sleep(0.3)
+                await asyncio.to_thread(began.wait)
             asyncio.run(main())
             """,
             "open tool cancelled closed",

@@ -30,9 +30,8 @@ async def inside_a_loop():
 )
 async def test_an_app_that_is_never_closed_leaves_no_connection_behind(program):
     async with Server(ANSWER, ANSWER) as server:
-        command = [sys.executable, "-X", "dev", "-c", PRELUDE + program, server.url]
+        command = [sys.executable, "-W", "error", "-c", PRELUDE + program, server.url]
         process = await asyncio.create_subprocess_exec(*command, stderr=asyncio.subprocess.PIPE)
         complaints = (await process.communicate())[1].decode().splitlines()
-    # Development mode also remarks on slow callbacks, such as the one that imports the plugin.
-    assert [line for line in complaints if not line.startswith("Executing <")] == []
+    assert complaints == []
     assert (process.returncode, len(server.requests)) == (0, 2)
