@@ -223,6 +223,7 @@ def _with_ids(reply: Reply, taken: set[str]) -> Reply:
         while not call_id or call_id in taken:
             # Nine letters and digits, which is the only form that Mistral's models take.
             call_id, number = f"call{number:05}", number + 1
+        if call_id != call.id:
             renamed[position] = attrs.evolve(call, id=call_id)
         taken.add(call_id)
     if not renamed:

@@ -6,7 +6,7 @@ import base64
 import datetime
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -144,3 +144,8 @@ def scalar_of(annotation: Any) -> Scalar | None:
         if scalar := _OTHER_SCALARS.get((base.__module__, base.__name__)):
             return scalar
     return None
+
+
+def json_scalars_in(annotations: Iterable[Any]) -> set[type]:
+    """Those of `annotations` whose values JSON gives as they are, with nothing to convert."""
+    return {each for each in annotations if isinstance(each, type) and each in JSON_SCALARS}

@@ -14,7 +14,7 @@ from cattrs import cols, gen
 from typing_extensions import is_protocol, is_typeddict
 
 from thena_core._convert import bounds, hints
-from thena_core._convert.scalars import JSON_SCALARS, Reader, mismatch, scalar_of
+from thena_core._convert.scalars import JSON_SCALARS, Reader, json_scalars_in, mismatch, scalar_of
 from thena_core._errors import suggest
 
 _LISTS = (list, tuple, set, frozenset)
@@ -129,7 +129,7 @@ def _accepts(read: Reader, value: Any) -> bool:
 
 def _union(annotation: Any) -> Reader:
     members = get_args(annotation)
-    exact = {member for member in members if isinstance(member, type) and member in JSON_SCALARS}
+    exact = json_scalars_in(members)
     others = [(member, _could_be(member)) for member in members if member is not type(None)]
 
     def read(value: Any, _: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, NoReturn, TypeVar
 from typing_extensions import TypeForm
 
 from thena_core._convert.hints import Field, members_of
-from thena_core._convert.scalars import JSON_SCALARS
+from thena_core._convert.scalars import json_scalars_in
 from thena_core._errors import ConversionError, suggest
 
 T = TypeVar("T")
@@ -43,8 +43,7 @@ class FieldReader:
         self._plain = {
             (field.name, member)
             for field in fields
-            for member in members_of(field.annotation)
-            if isinstance(member, type) and member in JSON_SCALARS
+            for member in json_scalars_in(members_of(field.annotation))
         }
         self._required = [field.name for field in fields if field.required]
         self._allow_others = allow_others
