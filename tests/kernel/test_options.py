@@ -5,7 +5,7 @@ import sys
 import pytest
 from kit import agent
 
-from thena_core import Agent, ConfigError, Thena
+from thena_core import Agent, ConfigError, Thena, hookimpl
 
 SUFFIX = """
 from collections.abc import Callable
@@ -146,3 +146,44 @@ async def test_a_provider_strings_prefix_names_a_plugin_that_options_configure(i
             await plain.run("go", echo=False)
         with pytest.raises(ConfigError, match="Did you mean 'echo'"):
             await plain.run("go", provider="eco:you")
+
+
+async def test_with_options_makes_a_new_app_and_leaves_the_old_one(install):
+    app = Thena(agent("ok", "ok"), suffix={"text": "?"})
+    async with app, app.with_options(suffix={"times": 2}) as louder:
+        assert [(await each.run("go")).output for each in (louder, app)] == ["ok??", "ok?"]
+        assert (louder.plugin("suffix").times, app.plugin("suffix").times) == (2, 1)
+
+
+@pytest.mark.parametrize(("option", "expected"), [(True, "ok?"), ({"times": 2}, "ok??")])
+async def test_with_options_changes_a_listed_plugin_and_adds_no_second(install, option, expected):
+    from sample import Suffix
+
+    async with Thena(agent("ok"), plugins=[Suffix("?")]).with_options(suffix=option) as app:
+        assert (await app.run("go")).output == expected
+        assert app.plugin(Suffix) is app.plugin("suffix")
+
+
+async def test_with_options_opens_the_plugins_that_it_keeps(install):
+    opened = []
+
+    class Opened:
+        async def __aenter__(self):
+            opened.append(True)
+
+        async def __aexit__(self, *_):
+            opened.append(False)
+
+        @hookimpl
+        def thena_event(self): ...
+
+    async with Thena(agent("ok"), plugins=[Opened()]).with_options(suffix=True):
+        assert opened == [True]
+    assert opened == [True, False]
+
+
+def test_asking_for_a_plugin_that_is_off_says_how_to_turn_it_on(install):
+    with pytest.raises(ConfigError, match="suffix=True"):
+        Thena(agent()).plugin("suffix")
+    with pytest.raises(ConfigError, match="No int plugin"):
+        Thena(agent()).plugin(int)

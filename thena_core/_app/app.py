@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 import os
 import threading
 from collections.abc import Iterable, Mapping
-from typing import Any, Generic, Self
+from typing import Any, Generic, Self, TypeVar, overload
 
 from thena_core._agent.agent import ProviderLike
 from thena_core._app.homes import Home, Homes
@@ -20,6 +21,8 @@ from thena_core._steps.step import Step, StepLike, as_step, prompt_content
 from thena_core._types.messages import Message
 from thena_core._types.result import Output_co, Result
 from thena_core._types.state import State, own_copy
+
+T = TypeVar("T")
 
 _SIGNAL_POLL_SECONDS = 0.02
 
@@ -41,11 +44,31 @@ class Thena(Generic[Output_co]):
     ) -> None:
         require_positive("max_threads", max_threads)
         self.step: Step[Output_co] = as_step(step)
-        self._plugins = PluginSet(plugins, options)
-        self._homes = Homes(max_threads)
+        self._equip(PluginSet(plugins, options), max_threads)
+
+    def _equip(self, plugins: PluginSet, max_threads: int) -> None:
+        self._plugins, self._homes = plugins, Homes(max_threads)
         for each in self.step._descendants():
             if each._plugins():
-                self._plugins.for_agent(each, each._plugins())
+                plugins.for_agent(each, each._plugins())
+
+    def with_options(self, **options: Any) -> Self:
+        """A new app with these options merged over this one's. It opens and closes on its own."""
+        app = copy.copy(self)
+        app._equip(self._plugins.with_options(options), self._homes.workers.size)
+        return app
+
+    @overload
+    def plugin(self, which: type[T]) -> T: ...
+    @overload
+    def plugin(self, which: str) -> Any: ...
+    def plugin(self, which: type[Any] | str) -> Any:
+        """The app's plugin of this class, or of the class that this option names."""
+        if not isinstance(which, str):
+            return self._plugins.hooks.nearest(which)
+        if found := self._plugins.named(which):
+            return found[0]
+        raise ConfigError(f"The plugin {which!r} is not on. Pass {which}=True to Thena.")
 
     def start(
         self,

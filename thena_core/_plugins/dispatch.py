@@ -7,7 +7,7 @@ from functools import partial
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from thena_core._errors import ProviderError, ToolError, log_failure
+from thena_core._errors import ConfigError, ProviderError, ToolError, log_failure
 from thena_core._plugins.registry import Implementation, Registry
 
 if TYPE_CHECKING:
@@ -35,6 +35,12 @@ class Hooks:
         self.redact = table["thena_redact"]
         self.provider = table["thena_provider"]
         self.masked: dict[str, str] = {}  # What these redactors made of texts that runs repeat.
+
+    def nearest(self, cls: type[T]) -> T:
+        for plugin in self.plugins:
+            if isinstance(plugin, cls):
+                return plugin
+        raise ConfigError(f"No {cls.__name__} plugin is on. Add one to plugins=[...].")
 
 
 async def settle(value: Any) -> Any:

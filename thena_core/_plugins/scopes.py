@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -48,6 +49,20 @@ class PluginSet:
         self._by_agent: weakref.WeakKeyDictionary[object, Hooks] = weakref.WeakKeyDictionary()
         self._providers: dict[tuple[Hooks, str], tuple[Provider, list[object]]] = {}
         self._provider_plugins: dict[str, Hooks] = base._provider_plugins if base else {}
+
+    def with_options(self, options: Mapping[str, Any]) -> PluginSet:
+        """The plugins of a new app. An option changes a listed plugin of its class."""
+        base = copy.copy(self)
+        base._options = dict(self._options)
+        for name in options.keys() - self._options.keys():
+            if len(listed := self.named(name)) == 1:
+                base._options[name] = Option(listed[0], listed[0])
+        made = PluginSet((), options, base)
+        made.to_enter, made._provider_plugins = list(_managed(made.hooks.plugins)), {}
+        return made
+
+    def named(self, name: str) -> list[object]:
+        return [each for each in self.hooks.plugins if self._catalog.names(name, each)]
 
     def _replaces(self, own: dict[str, Option], app: dict[str, Option], plugin: object) -> bool:
         return any(

@@ -84,10 +84,7 @@ class Context(Position, Generic[Data, Shared]):
 
     def plugin(self, cls: type[T]) -> T:
         """The nearest plugin of this class: the agent's, else the run's, else the app's."""
-        for plugin in self._hooks.plugins:
-            if isinstance(plugin, cls):
-                return plugin
-        raise ConfigError(f"No {cls.__name__} plugin is on. Add one to plugins=[...].")
+        return self._hooks.nearest(cls)
 
     async def provider(self, provider: ProviderLike | None = None) -> Provider:
         """The object for a provider as an `Agent` takes it. By default, the one in use here."""
