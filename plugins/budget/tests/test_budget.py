@@ -281,6 +281,31 @@ async def test_a_cancelled_run_is_still_charged():
     assert month.total.cost_usd == pytest.approx(0.1)
 
 
+@pytest.mark.parametrize("by_time", [False, True])
+async def test_a_cut_call_is_charged_by_estimate(by_time):
+    stall, month = Stall(), Month({None: 1.0})
+
+    async def answer_and_stall(request):
+        request.on_text("é" * 60)
+        await stall.wait()
+
+    budget = {"ledger": month, "max_seconds": 0.5 if by_time else None}
+    # The price is that of the provider which a hook has chosen, by name.
+    switch = plugin(
+        thena_chat=lambda request, call_next: call_next(attrs.evolve(request, provider="a:b")),
+        thena_provider=lambda: ScriptedProvider(answer_and_stall, **TEN_CENTS),
+    )
+    async with Thena(agent(), plugins=[switch], budget=budget) as app:
+        running = app.start("word" * 70)
+        assert await anext(running.text()) == "é" * 60
+        if not by_time:
+            running.cancel()
+        assert (await running).usage.cost_usd == 0
+    total = month.total
+    assert (total.chat_calls, total.input_tokens, total.output_tokens) == (1, 70, 30)
+    assert total.cost_usd == pytest.approx(0.1)
+
+
 async def test_a_ledger_of_tokens_needs_no_price_and_one_of_dollars_does():
     def unpriced():
         return agent(reply("ok", usage=TEN_CENTS["usage"]))

@@ -117,6 +117,8 @@ class Budget:
     @hookimpl
     async def thena_chat(self, ctx: Context, request: Request, call_next: NextChat) -> Reply:
         tab = self._tab(ctx)
+        if tab.account and isinstance(request.provider, str):  # A hook's choice has a price too.
+            request = attrs.evolve(request, provider=await ctx.provider(request.provider))
         left = await tab.account.remaining() if tab.account else {}
         # Nothing is awaited from here to the call, which is what makes the count exact.
         for limit, amount in left.items():
@@ -126,9 +128,7 @@ class Budget:
         tab.chat_calls = self._admit(
             ctx, tab, "max_chat_calls", max(tab.chat_calls, usage.chat_calls)
         )
-        reply = await call_next(request)
-        if tab.account:
-            await tab.account.charge()
+        reply = await (tab.account.chat(request, call_next) if tab.account else call_next(request))
         _require_measured(ctx, reply.usage, {**left, **self._ceilings()}, reply.model)
         return reply
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+import math
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Protocol
 
 import attrs
 
-from thena_core import ConfigError, Context, Usage
+from thena_core import ConfigError, Context, NextChat, Reply, Request, Usage, to_json
 
 _LIMITS = ("max_cost_usd", "max_tokens")
+_BYTES_PER_TOKEN = 4
 
 
 class Ledger(Protocol):
@@ -28,6 +30,7 @@ class Account:
     def __init__(self, ledger: Ledger, ctx: Context) -> None:
         self._ledger, self._ctx = ledger, ctx
         self._charged = ctx.usage
+        self._estimates: list[Usage] = []
         self._writes: set[asyncio.Task[None]] = set()
 
     async def remaining(self) -> Mapping[str, float]:
@@ -42,11 +45,31 @@ class Account:
                 )
         return {name: float(amount) for name, amount in named.items()}
 
-    async def charge(self) -> None:
+    async def chat(self, request: Request, call_next: NextChat) -> Reply:
+        """Make one model call, and charge for it."""
+        said: list[str] = []
+        if pass_on := request.on_text:
+
+            def overhear(text: str) -> None:
+                said.append(text)
+                pass_on(text)
+
+            request = attrs.evolve(request, on_text=overhear)
+        try:
+            reply = await call_next(request)
+        except asyncio.CancelledError:
+            # Usage comes last in a stream. Whoever hangs up just before it must not read for free.
+            self._estimates.append(_estimate(request, "".join(said)))
+            raise
+        await self._charge()
+        return reply
+
+    async def _charge(self) -> None:
         now, before = self._ctx.usage, self._charged
-        if now != before:
-            self._charged = now
-            write = asyncio.create_task(self._ledger.charge(self._ctx, _difference(now, before)))
+        if now != before or self._estimates:
+            usage = sum(self._estimates, _difference(now, before))
+            self._charged, self._estimates = now, []
+            write = asyncio.create_task(self._ledger.charge(self._ctx, usage))
             self._writes.add(write)
             # The money is spent, so a cancellation or the time limit must not cut the write.
             await asyncio.shield(write)
@@ -55,7 +78,7 @@ class Account:
     async def settle(self) -> None:
         """Charge the rest, and wait for the writes whose callers were cut or saw them fail."""
         try:
-            await self.charge()
+            await self._charge()
         finally:
             if self._writes:
                 await asyncio.wait(self._writes)
@@ -69,3 +92,17 @@ def _difference(now: Usage, before: Usage) -> Usage:
         # A total that is known now was known before.
         totals[name] = None if total is None else total - earlier[name]
     return Usage(**totals)
+
+
+def _estimate(request: Request, said: str) -> Usage:
+    """The tokens and cost of a call that was cut. The kernel has counted the call itself."""
+    sent = [message.text for message in request.messages]
+    sent += [to_json(call.arguments) for each in request.messages for call in each.tool_calls]
+    sent += [tool.description + to_json(tool.schema) for tool in request.tools]
+    usage = Usage(input_tokens=_tokens("".join(sent)), output_tokens=_tokens(said))
+    price = getattr(request.provider, "price", None)
+    return attrs.evolve(usage, cost_usd=price.cost(usage)) if price else usage
+
+
+def _tokens(text: str) -> int:
+    return math.ceil(len(text.encode(errors="replace")) / _BYTES_PER_TOKEN)
