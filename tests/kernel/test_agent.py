@@ -231,10 +231,11 @@ async def test_sampling_is_the_agents_over_the_providers():
 
 
 async def test_price_is_applied_to_each_kind_of_token():
-    usage = Usage(input_tokens=1000, cached_tokens=400, output_tokens=100)
-    provider = ScriptedProvider("ok", usage=usage, price=Price(input=2, output=10, cached_input=1))
-    result = await run(Agent("a", provider=provider))
-    assert result.usage.cost_usd == pytest.approx((600 * 2 + 400 + 1000) / 1e6)
+    usage = Usage(input_tokens=1000, cached_tokens=400, cache_write_tokens=50, output_tokens=100)
+    price = Price(input=2, output=10, cached_input=1, cache_write=3)
+    result = await run(Agent("a", provider=ScriptedProvider("ok", usage=usage, price=price)))
+    assert result.usage.cost_usd == pytest.approx((550 * 2 + 400 + 150 + 1000) / 1e6)
+    assert Price(input=2, output=10).cost(usage) == pytest.approx((2000 + 1000) / 1e6)
 
 
 async def test_what_is_not_reported_is_unknown_and_not_zero():

@@ -8,20 +8,24 @@ from typing import Any
 
 import attrs
 
-amounts_of = attrgetter("input_tokens", "cached_tokens", "output_tokens", "cost_usd")
+amounts_of = attrgetter(
+    "input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens", "cost_usd"
+)
 
 
 @attrs.frozen(kw_only=True)
 class Usage:
     """`None` is unknown, and a sum with an unknown part is unknown too.
 
-    `cached_tokens` is the part of `input_tokens` that came from the provider's prompt cache.
+    Of `input_tokens`, `cached_tokens` were read from the provider's prompt cache, and
+    `cache_write_tokens` were written to it.
     """
 
     chat_calls: int = 0
     tool_calls: int = 0
     input_tokens: int | None = None
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
     output_tokens: int | None = None
     cost_usd: float | None = None
 
@@ -37,7 +41,7 @@ class Meter:
 
     def __init__(self) -> None:
         self.chat_calls = self.tool_calls = 0
-        self.amounts: list[tuple[Any, ...]] = [(0, 0, 0, 0.0)]  # Summed when somebody reads.
+        self.amounts: list[tuple[Any, ...]] = [(0, 0, 0, 0, 0.0)]  # Summed when somebody reads.
         self._summing = threading.Lock()
 
     def add(self, usage: Usage) -> None:
@@ -60,28 +64,31 @@ class Meter:
             tool_calls=self.tool_calls,
             input_tokens=totals[0],
             cached_tokens=totals[1],
-            output_tokens=totals[2],
-            cost_usd=totals[3],
+            cache_write_tokens=totals[2],
+            output_tokens=totals[3],
+            cost_usd=totals[4],
         )
+
+
+_NOT_NEGATIVE: Any = attrs.validators.optional(attrs.validators.ge(0))
 
 
 @attrs.frozen(kw_only=True)
 class Price:
-    """Dollars per million tokens. Without `cached_input`, cached tokens cost as much as others."""
+    """Dollars per million tokens. Where a price for the cache is unset, that of `input` holds."""
 
     input: float = attrs.field(validator=attrs.validators.ge(0))
     output: float = attrs.field(validator=attrs.validators.ge(0))
-    cached_input: float | None = attrs.field(
-        default=None, validator=attrs.validators.optional(attrs.validators.ge(0))
-    )
+    cached_input: float | None = attrs.field(default=None, validator=_NOT_NEGATIVE)
+    cache_write: float | None = attrs.field(default=None, validator=_NOT_NEGATIVE)
 
     def cost(self, usage: Usage) -> float | None:
         if usage.input_tokens is None or usage.output_tokens is None:
             return None
-        cached = usage.cached_tokens or 0
-        cached_price = self.input if self.cached_input is None else self.cached_input
+        read, written = usage.cached_tokens or 0, usage.cache_write_tokens or 0
         return (
-            (usage.input_tokens - cached) * self.input
-            + cached * cached_price
+            (usage.input_tokens - read - written) * self.input
+            + read * (self.input if self.cached_input is None else self.cached_input)
+            + written * (self.input if self.cache_write is None else self.cache_write)
             + usage.output_tokens * self.output
         ) / 1e6

@@ -54,6 +54,7 @@ class Records:
                 "tool_calls": usage.tool_calls,
                 "input_tokens": usage.input_tokens,
                 "cached_tokens": usage.cached_tokens,
+                "cache_write_tokens": usage.cache_write_tokens,
                 "output_tokens": usage.output_tokens,
                 "cost_usd": usage.cost_usd,
             }

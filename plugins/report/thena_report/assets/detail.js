@@ -57,6 +57,7 @@ function factsOf({ kind, name, usage, content, duration: seconds }, start) {
     ["Tool calls", usage?.tool_calls > (kind === "tool" ? 1 : 0) && count(usage.tool_calls)],
     ["Tokens in", chats && count(usage.input_tokens)],
     ["Cached", usage?.cached_tokens && count(usage.cached_tokens)],
+    ["Cache writes", usage?.cache_write_tokens && count(usage.cache_write_tokens)],
     ["Tokens out", chats && count(usage.output_tokens)],
     ["Cost", (chats || usage?.cost_usd) && dollars(usage.cost_usd)],
     ["Answered by", content.model !== name && asText(content.model)],
