@@ -12,10 +12,11 @@ from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from kit import run
-from standin import Server, chunks, closed_port, drop, sse, stall, status
+from standin import closed_port
 
 from thena_core import Agent, ConfigError, Message, Reply, Resources, Thena
 from thena_http import Client, Http, HttpError, HttpProvider
+from thena_http.testing import Server, chunks, drop, sse, stall, status
 
 OK = {"text": "ok"}
 KEY = "k3y-" + "x" * 20

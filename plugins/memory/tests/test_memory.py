@@ -6,7 +6,6 @@ import zlib
 import attrs
 import pytest
 from kit import agent, plugin, results, said
-from standin import Server
 
 from thena_core import (
     ConfigError,
@@ -18,6 +17,7 @@ from thena_core import (
     parallel,
 )
 from thena_core.testing import tool_call
+from thena_http.testing import Server
 from thena_memory import EmbeddingError, Memory, PartialWriteError, StoreError
 from thena_memory.testing import StoreSuite
 

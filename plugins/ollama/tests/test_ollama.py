@@ -9,7 +9,7 @@ import pydantic
 import pytest
 from kit import add, run
 from ollama import _types as sdk
-from standin import Server, chat, chunks, closed_port, replay
+from standin import chat, closed_port, replay
 
 from thena_core import (
     Agent,
@@ -26,6 +26,7 @@ from thena_core import (
     tool,
 )
 from thena_http import Http
+from thena_http.testing import Server, chunks
 from thena_ollama import Ollama
 
 RECORDED = json.loads((Path(__file__).parent / "recorded.json").read_text())

@@ -7,7 +7,7 @@ import openai.types.chat as sdk
 import pytest
 from kit import add, plugin, results, run
 from sdk_types import check_against
-from standin import Server, chat, replay, sse, status
+from standin import chat, replay
 
 from thena_core import (
     Agent,
@@ -24,6 +24,7 @@ from thena_core import (
     tool,
 )
 from thena_http import Http
+from thena_http.testing import Server, sse, status
 from thena_openai import OpenAI
 
 RECORDED = json.loads((Path(__file__).parent / "recorded.json").read_text())

@@ -4,7 +4,8 @@ import asyncio
 import sys
 
 import pytest
-from standin import Server
+
+from thena_http.testing import Server
 
 ANSWER = {"choices": [{"message": {"content": "ok"}, "finish_reason": "stop"}]}
 PRELUDE = """

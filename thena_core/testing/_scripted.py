@@ -1,4 +1,4 @@
-"""Test agents without a model."""
+"""A model that says what it was given."""
 
 from __future__ import annotations
 
@@ -10,8 +10,6 @@ from thena_core._plugins.dispatch import settle
 from thena_core._types.messages import Message, ToolCall
 from thena_core._types.provider import Reply, Request, Sampling
 from thena_core._types.usage import Price, Usage
-
-__all__ = ["ScriptedProvider", "tool_call"]
 
 
 def tool_call(name: str, /, **arguments: Any) -> ToolCall:
