@@ -260,3 +260,21 @@ async def test_a_paused_step_lets_its_siblings_finish_and_can_ask_twice():
             assert result.state.history[-1].text == "b"
             answers[result.pending[0].id] = result.pending[0].info.upper()
     assert result.output == [["ONE", "TWO"], "b"]
+
+
+@pytest.mark.parametrize("nested", [False, True])
+async def test_the_state_of_a_run_in_flight_has_the_calls_under_way(nested):
+    stall = Stall()
+
+    async def refund():
+        await stall.wait()
+
+    step = agent([tool_call("add", a=1, b=2), tool_call("refund")], tools=[add, refund])
+    step = Workflow("flow", parallel(agent("Hi.", name="other"), step)) if nested else step
+    async with Thena(step) as app:
+        running = app.start("go")
+        await stall.reached.wait()
+        meanwhile = running.state
+        running.cancel()
+        assert meanwhile == (await running).state == running.state
+    assert [result.text[:25] for result in results(meanwhile)] == ["3", "This call was interrupted"]

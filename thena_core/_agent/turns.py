@@ -131,12 +131,19 @@ class Turns:
         """What the model is told, if every call failed."""
         calls = [Invocation(self._ctx, self._tools, call) for call in message.tool_calls]
         self._must_call, self._must_answer = None, False
+        author, under_way = self._agent.name, self._ctx._branch.under_way
+
+        def turn() -> list[Message]:
+            return [copy_with(message, {"author": author}), *[c.message(author) for c in calls]]
+
+        under_way[self] = lambda state: state.history.extend(turn())
         try:
             await (calls[0].run() if len(calls) == 1 else together([call.run for call in calls]))
         finally:
             # Calls and results enter the history together, whatever has happened.
-            results = [call.message(self._agent.name) for call in calls]
-            self._talk.add(copy_with(message, {"author": self._agent.name}), *results)
+            del under_way[self]
+            _, *results = whole = turn()
+            self._talk.add(*whole)
         for result in results:
             if not result.is_error:
                 return None

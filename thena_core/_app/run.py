@@ -44,8 +44,8 @@ class Run(Generic[Output_co]):
 
     @property
     def state(self) -> State:
-        """A copy of the state so far. It can be continued from at any moment."""
-        return self._branch.state.copy()
+        """A copy of the state so far, with the calls under way. It can always be continued."""
+        return self._branch.snapshot()
 
     def cancel(self) -> None:
         """Cut what is in flight, from any thread. The result's status is then `"cancelled"`."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import attrs
@@ -42,6 +42,15 @@ class Branch:
     state: State
     prompt: Any = None
     output: Any = None
+    # Tool turns and children that have not ended. Each can add what it has so far to a state.
+    under_way: dict[object, Callable[[State], None]] = attrs.Factory(dict)
+
+    def snapshot(self) -> State:
+        """The state as it would be if the run were cut now."""
+        state = self.state.copy()
+        for add_to in list(self.under_way.values()):
+            add_to(state)
+        return state
 
 
 @attrs.define(eq=False, repr=False)

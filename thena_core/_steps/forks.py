@@ -33,6 +33,7 @@ class Fork:
         self._prompt, self._private = prompt, private
         self.branch = Branch(start, parent.prompt if prompt is None else prompt, parent.output)
         self._ctx = parent._for_step(step, self.branch)
+        parent._branch.under_way[self] = self._add_to
 
     async def run(self) -> Any:
         self._parent._run.checkpoint()
@@ -44,7 +45,10 @@ class Fork:
         return await run_step(self._step, self._ctx, prompt)
 
     def join(self) -> None:
-        target, start, end = self._parent.state, self._start, self.branch.state
+        self._parent._branch.under_way.pop(self)(self._parent.state)
+
+    def _add_to(self, target: State) -> None:
+        start, end = self._start, self.branch.snapshot()
         merge(target.tasks, start.tasks, end.tasks)
         merge(target.memory, start.memory, end.memory)
         if not self._private:
