@@ -6,8 +6,10 @@ import asyncio
 import copy
 import os
 import threading
-from collections.abc import Iterable, Mapping
-from typing import Any, Generic, Self, TypeVar, overload
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any, Generic, Self, overload
+
+from typing_extensions import TypeVar
 
 from thena_core._agent.agent import ProviderLike
 from thena_core._app.homes import Home, Homes
@@ -17,26 +19,29 @@ from thena_core._errors import ConfigError, require_positive
 from thena_core._plugins.scopes import PluginSet, enter
 from thena_core._runtime.execution import Branch, Execution
 from thena_core._runtime.feed import Feed
-from thena_core._steps.step import Step, StepLike, as_step, prompt_content
+from thena_core._steps.context import Context
+from thena_core._steps.step import Step, as_step, prompt_content
 from thena_core._types.messages import Message
 from thena_core._types.result import Output_co, Result
 from thena_core._types.state import State, own_copy
 
 T = TypeVar("T")
+Data = TypeVar("Data", default=Any)
 
 _SIGNAL_POLL_SECONDS = 0.02
 
 
-class Thena(Generic[Output_co]):
+class Thena(Generic[Output_co, Data]):
     """Runs `step` with plugins. One app serves any number of runs, also at the same time.
 
     An option names an installed plugin: `report=True`, `budget={"max_chat_calls": 20}`.
     `max_threads` is how many tools that are not async can run at once.
+    `Thena[Output, Data]` lets a type checker see what `data=` must be.
     """
 
     def __init__(
         self,
-        step: StepLike[Output_co],
+        step: Step[Output_co] | Callable[[Context[Data, Any]], Awaitable[Output_co]],
         *,
         plugins: Iterable[object] = (),
         max_threads: int = 64,
@@ -75,7 +80,7 @@ class Thena(Generic[Output_co]):
         prompt: object = None,
         *,
         state: State | Mapping[str, Any] | None = None,
-        data: Any = None,
+        data: Data | None = None,
         signal: asyncio.Event | None = None,
         observe: bool = True,
         provider: ProviderLike | None = None,
@@ -102,7 +107,7 @@ class Thena(Generic[Output_co]):
         prompt: object = None,
         *,
         state: State | Mapping[str, Any] | None = None,
-        data: Any = None,
+        data: Data | None = None,
         signal: asyncio.Event | None = None,
         observe: bool = False,
         provider: ProviderLike | None = None,
@@ -130,7 +135,7 @@ class Thena(Generic[Output_co]):
         prompt: object = None,
         *,
         state: State | Mapping[str, Any] | None = None,
-        data: Any = None,
+        data: Data | None = None,
         signal: asyncio.Event | threading.Event | None = None,
         observe: bool = False,
         provider: ProviderLike | None = None,

@@ -4,6 +4,7 @@ chain: a returned value replaces, `None` keeps. first: the first value that is n
 around: not calling `call_next` answers in its place. notify: a failure is logged, no more.
 """
 
+# mypy: disable-error-code="empty-body"
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -31,7 +32,7 @@ PLAIN_HOOKS = ("thena_event", "thena_redact")
 
 @hookspec
 def thena_prompt(ctx: Context, prompt: str) -> str | None:
-    """chain: the system prompt, before each model call."""
+    """chain: the instructions, before each model call."""
 
 
 @hookspec
@@ -65,13 +66,13 @@ def thena_step(ctx: Context, call_next: NextStep) -> Any:
 
 
 @hookspec
-def thena_chat(ctx: Context, request: Request, call_next: NextChat) -> Any:
-    """around: one model call, giving a `Reply`. `call_next(request)` may be called again."""
+def thena_chat(ctx: Context, request: Request, call_next: NextChat) -> Reply:
+    """around: one model call. `call_next(request)` may be called again."""
 
 
 @hookspec
-def thena_tool_call(ctx: Context, call: ToolCall, call_next: NextToolCall) -> Any:
-    """around: one tool call with validated arguments, giving a `ToolResult`."""
+def thena_tool_call(ctx: Context, call: ToolCall, call_next: NextToolCall) -> ToolResult:
+    """around: one tool call, with validated arguments."""
 
 
 @hookspec

@@ -28,11 +28,11 @@ if TYPE_CHECKING:
     from thena_core._agent.agent import Agent, ProviderLike
 
 T = TypeVar("T")
-Data = TypeVar("Data", default=Any)
+Data_co = TypeVar("Data_co", covariant=True, default=Any)
 Shared = TypeVar("Shared", default=Any)
 
 
-class Context(Position, Generic[Data, Shared]):
+class Context(Position, Generic[Data_co, Shared]):
     """One node's view of the run. Thena makes these; `Context[Data, Shared]` types them."""
 
     shared: Shared
@@ -48,9 +48,9 @@ class Context(Position, Generic[Data, Shared]):
         return self._run.id
 
     @property
-    def data(self) -> Data:
+    def data(self) -> Data_co:
         """The run's `data`, which Thena never sends, records or stores."""
-        data: Data = self._run.data
+        data: Data_co = self._run.data
         return data
 
     @property

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar, overload
 
 from thena_core._errors import ConfigError, LimitError, require_positive
 from thena_core._plugins.dispatch import settle
 from thena_core._steps.context import Context
 from thena_core._steps.forks import Fork, run_forks
 from thena_core._steps.step import Step, StepLike, as_step, check_name, run_step
+from thena_core._types.result import Output_co
 from thena_core._types.trace import Kind
 
+T = TypeVar("T")
 
-class _Composite(Step[Any]):
+
+class _Composite(Step[Output_co]):
     def __init__(self, name: str, steps: Iterable[StepLike[Any]]) -> None:
         check_name(name)
         self.name = name
@@ -35,12 +38,23 @@ async def _in_sequence(ctx: Context, steps: Iterable[Step[Any]]) -> Any:
     return ctx.output
 
 
-class Workflow(_Composite):
+class Workflow(_Composite[Output_co]):
     """Steps in order. `shared` is called each time the workflow runs, and gives `ctx.shared`."""
 
     _kind: ClassVar[Kind] = "workflow"
 
+    @overload  # The output is the last step's, unless the steps are unpacked from a list.
     def __init__(
+        self,
+        name: str,
+        *steps: *tuple[*tuple[StepLike[Any], ...], StepLike[Output_co]],
+        shared: Callable[[], object] | None = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self, name: str, *steps: StepLike[Any], shared: Callable[[], object] | None = None
+    ) -> None: ...
+    def __init__(  # type: ignore[misc]
         self, name: str, *steps: StepLike[Any], shared: Callable[[], object] | None = None
     ) -> None:
         super().__init__(name, steps)
@@ -94,7 +108,23 @@ class _Loop(_Composite):
         return output if last_word is None else last_word
 
 
+@overload
 def loop(
+    *steps: *tuple[*tuple[StepLike[Any], ...], StepLike[T]],
+    until: Callable[[Context], object | Awaitable[object]],
+    max_iterations: int = 10,
+    on_exhausted: None = None,
+    name: str = "loop",
+) -> Step[T]: ...
+@overload
+def loop(
+    *steps: StepLike[Any],
+    until: Callable[[Context], object | Awaitable[object]],
+    max_iterations: int = 10,
+    on_exhausted: Step[Any] | Callable[[Context], object] | None = None,
+    name: str = "loop",
+) -> Step[Any]: ...
+def loop(  # type: ignore[misc]
     *steps: StepLike[Any],
     until: Callable[[Context], object | Awaitable[object]],
     max_iterations: int = 10,
