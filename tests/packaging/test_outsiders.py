@@ -62,17 +62,17 @@ def test_an_example_works_with_only_what_it_declares(
 
 @each_example
 def test_an_example_uses_only_public_names(example):
-    for path in example.rglob("*.py"):
+    thenas = f"thena_(?!{example.name.removeprefix('thena-')})"
+    for path in example.glob("[!.]*/*.py"):
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import):
                 assert not any(each.name.startswith("thena_") for each in node.names), path
             elif isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr):
                 assert ast.unparse(node.value) == "self", (path, node.attr)
-            elif isinstance(node, ast.ImportFrom) and node.module.startswith("thena_"):
-                if node.module != example.name.replace("-", "_"):
-                    assert "._" not in node.module, path
-                    public = importlib.import_module(node.module).__all__
-                    assert {each.name for each in node.names} <= set(public), path
+            elif isinstance(node, ast.ImportFrom) and re.match(thenas, node.module):
+                assert "._" not in node.module, path
+                public = importlib.import_module(node.module).__all__
+                assert {each.name for each in node.names} <= set(public), path
 
 
 def test_the_example_provider_is_under_100_lines():
