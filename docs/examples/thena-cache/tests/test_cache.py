@@ -67,6 +67,14 @@ def test_tools_run_again_and_a_new_result_is_a_new_request():
         assert [app.run_sync("How much?").output for _ in range(3)] == ["Five.", "Five.", "Six."]
 
 
+def test_half_an_emoji_in_a_call_is_kept_as_it_is():
+    def size(text: str) -> int:
+        return len(text)
+
+    with app_for(tool_call("size", text="\ud83d"), "One.", tools=[size]) as app:
+        assert app.run_sync("How long?").state == app.run_sync("How long?").state
+
+
 def test_a_call_that_is_replayed_within_a_run_gets_an_id_of_its_own():
     def price() -> int:
         return 5

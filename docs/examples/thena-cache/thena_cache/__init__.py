@@ -42,8 +42,7 @@ class Cache:
         if ctx.plugin(Cache) is not self:  # An agent's or a run's settings win over the app's.
             return await call_next(request)
         provider = await ctx.provider(request.provider)
-        asked = sha256(to_json([provider.name, provider.model, request]).encode()).digest()
-        key = _Key(self._tenant(ctx), asked, _settings(provider))
+        key = _Key(self._tenant(ctx), _digest(request), [provider.model, *_settings(provider)])
         # Not on self: a run's `cache={...}` makes a new plugin, and one app may have two loops.
         store = await ctx.resources.get(Cache, _Store)
         if kept := store.get(key, self.max_age):
@@ -52,7 +51,7 @@ class Cache:
         reply = await call_next(request)
         if _is_whole(reply):
             # As JSON, so that nobody can change what a later run gets.
-            store.put(key, to_json(attrs.evolve(reply, usage=_FREE)).encode(), self.max_bytes)
+            store.put(key, _encoded(attrs.evolve(reply, usage=_FREE)), self.max_bytes)
         return reply
 
     def _tenant(self, ctx: Context) -> Hashable:
@@ -62,6 +61,21 @@ class Cache:
                 "replies, as in Cache(scope=lambda ctx: ctx.data.tenant)."
             )
         return self.scope(ctx) if self.scope else None
+
+
+def _encoded(value: object) -> bytes:
+    return to_json(value).encode(errors="surrogatepass")  # A model can write half an emoji.
+
+
+def _digest(request: Request) -> bytes:
+    """Of all that is asked. Each turn repeats the conversation, so only its new part is hashed."""
+    before, hashed = request.memo.get(Cache, ((), sha256()))
+    if request.messages[: len(before)] != before:
+        before, hashed = (), sha256()
+    for message in request.messages[len(before) :]:
+        hashed.update(_encoded(message))
+    request.memo[Cache] = request.messages, hashed
+    return sha256(hashed.digest() + _encoded(attrs.evolve(request, messages=()))).digest()
 
 
 def _settings(provider: Provider) -> list[object]:
