@@ -1,0 +1,96 @@
+"""Errors as a person reads them: on one line, masked, and at a place in their own code."""
+
+from __future__ import annotations
+
+import json
+import os
+import sysconfig
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from thena_core import Context, Thena, ThenaError
+
+_HIDDEN = "[hidden]"  # What `ctx.redact` gives when nothing can mask.
+_LONGEST_MESSAGE = 2000
+# Python makes these messages from the names in a program, and not from its data.
+_ABOUT_CODE = (SyntaxError, ImportError, NameError, AttributeError)
+
+
+class Masker:
+    def __init__(self) -> None:
+        self.secrets: list[str] = []
+        self.redact: Callable[[str], str] = _redact_as_a_new_app_would
+
+    def masked(self, text: str) -> str | None:
+        """`None` when no redactor is on."""
+        masked = self.redact(self.without_secrets(text))
+        return None if masked == _HIDDEN else masked
+
+    def shown(self, text: str) -> str:
+        """For words that were written for this reader, and so show with no redactor too."""
+        return self.masked(text) or self.without_secrets(text)
+
+    def without_secrets(self, text: str) -> str:
+        for secret in sorted(self.secrets, key=len, reverse=True):
+            for form in (secret, repr(secret)[1:-1], json.dumps(secret)[1:-1]):
+                text = text.replace(form, "[REDACTED]")
+        return text
+
+
+def _redact_as_a_new_app_would(text: str) -> str:
+    async def redact(ctx: Context) -> str:
+        return ctx.redact(text)
+
+    with suppress(Exception, SystemExit), Thena(redact) as app:  # A redactor may be what is broken.
+        return app.run_sync().output
+    return _HIDDEN
+
+
+def describe(error: BaseException, masker: Masker) -> str:
+    while isinstance(error, BaseExceptionGroup):  # A task group's own message says nothing.
+        error = error.exceptions[0]
+    if isinstance(error, click.ClickException):
+        return masker.without_secrets(error.format_message())
+    text = error.msg if isinstance(error, SyntaxError) else str(error)
+    message: str | None
+    if isinstance(error, (ThenaError, SystemExit, *_ABOUT_CODE)) or not text:
+        message = masker.shown(text or "")
+    elif (message := masker.masked(text)) is None:
+        message = "no redactor is on to mask its message, which --traceback shows"
+    if len(message) > _LONGEST_MESSAGE:
+        message = message[:_LONGEST_MESSAGE] + "..."
+    line = f"{type(error).__name__}: {message}" if message else type(error).__name__
+    return f"{line} ({place})" if (place := _place(error)) else line
+
+
+def full_traceback(error: BaseException, masker: Masker) -> str:
+    return masker.shown("".join(traceback.format_exception(error))).rstrip()
+
+
+def _place(error: BaseException) -> str | None:
+    """The last line of the user's own code that the error passed through."""
+    places = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not frame.f_globals.get("__name__", "").startswith(("thena_core.", "thena_cli."))
+    ]
+    if isinstance(error, SyntaxError) and error.filename:
+        places.append((error.filename, error.lineno or 1))
+    libraries = ("<", *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib")))
+    for file, line in reversed(places):
+        if isinstance(error, ThenaError) and Path(file).parent.name.startswith("thena_"):
+            continue  # A plugin that reports a fault is not the place to mend it.
+        if not file.startswith(libraries):
+            return f"{short_path(Path(file))}:{line}"
+    return None
+
+
+def short_path(path: Path) -> Path:
+    try:
+        return path.relative_to(Path.cwd())
+    except (ValueError, OSError):
+        return path
