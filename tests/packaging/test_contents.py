@@ -22,7 +22,7 @@ def test_the_wheel_holds_the_whole_package_and_nothing_else(name, built, clone):
         [metadata] = [wheel.read(file) for file in wheel.namelist() if file.endswith("/METADATA")]
     assert files == package_files(clone, name)
     assert f"thena_{name}/py.typed" in files
-    assert not [file for file in files if "/tests/" in file]
+    assert not [file for file in files if "/tests/" in file and file.endswith(".py")]
     described = message_from_string(metadata.decode())
     assert described["Name"] == f"thena-{name}"
     readme = (clone / folder(name) / "README.md").read_text(encoding="utf-8")

@@ -63,8 +63,6 @@ def test_it_declares_every_package_that_it_imports(name, env, wheels):
 def imports_of(package):
     modules = set()
     for path in package.rglob("*.py"):
-        if "templates" in path.relative_to(package).parts:  # They are the user's, once copied.
-            continue
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import):
                 modules |= {alias.name for alias in node.names}

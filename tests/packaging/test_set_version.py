@@ -1,5 +1,6 @@
 """One command sets every version, and the pins between the distributions."""
 
+import re
 import shutil
 import sys
 from importlib.metadata import PathDistribution
@@ -34,7 +35,8 @@ def test_the_checkout_is_as_the_command_leaves_it(copy):
 
 def test_every_wheel_has_the_new_version_and_pins_it(copy, tmp_path):
     set_version(copy, "2.10.0rc1")
-    assert len(changes(copy)) == len(NAMES)
+    old_pin = f"thena-.*=={re.escape(project(ROOT)['version'])}"
+    assert run("git", "grep", "-E", old_pin, "--", ":!tests", cwd=copy, fails=True) == ""
     for name in NAMES:
         _, wheel = build(copy / folder(name), tmp_path / name)
         built = PathDistribution(ZipPath(wheel, f"thena_{name}-2.10.0rc1+source.dist-info/"))
