@@ -45,7 +45,8 @@ class Program:
                 process_group=0,
                 preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
-        self.http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+        # gunicorn would wait for idle connections when it stops.
+        self.http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, force_close=True))
         try:
             self.url = (await until(self._address))[1]
         except BaseException:

@@ -13,6 +13,13 @@ from .programs import EXAMPLES, Program, until
 pytestmark = pytest.mark.embedding
 
 RECIPES = EXAMPLES / "recipes"
+# ipykernel acts on an interrupt in any `await` only when its event loop next wakes.
+KEEP_WAKING = """
+import asyncio
+def wake():
+    asyncio.get_running_loop().call_later(0.05, wake)
+wake()
+"""
 
 
 @pytest.fixture
@@ -42,13 +49,20 @@ async def test_aiohttp(tmp_path, model, settings):
         await server.stop()
 
 
-async def test_flask_in_threads_of_workers_that_were_forked_after_a_run(tmp_path, model, settings):
+@pytest.mark.parametrize("left_open", [False, True])
+async def test_flask_in_workers_forked_after_a_run(tmp_path, model, settings, left_open):
     import psutil
 
+    source = (RECIPES / "flask_app.py").read_text()
+    if left_open:
+        source += "thena.run_sync('Again.')"
+        settings["PYTHONWARNINGS"] = "default,ignore:This process"  # Is multi-threaded, from 3.12.
+    (tmp_path / "flask_app.py").write_text(source)
     options = "--preload --workers 2 --threads 8 --bind 127.0.0.1:0 --no-control-socket"
-    command = ["-m", "gunicorn", *options.split(), "--pythonpath", RECIPES, "flask_app:app"]
+    command = ["-m", "gunicorn", *options.split(), "flask_app:app"]
     async with Program(tmp_path, *command, **settings) as server:
-        [in_parent] = model.calls
+        assert len(model.calls) == 1 + left_open
+        in_parent = model.calls.pop()
         await ask_at_once(server, model, 64, open_at_once=8)
         # The parent replaces its workers, and the new ones are forked from it again.
         parent = psutil.Process(server.process.pid)
@@ -56,7 +70,7 @@ async def test_flask_in_threads_of_workers_that_were_forked_after_a_run(tmp_path
         server.process.send_signal(signal.SIGHUP)
         await until(lambda: len(now := set(parent.children())) == 2 and not now & old)
         await ask_at_once(server, model, 64, open_at_once=8)
-        assert in_parent.peer not in {call.peer for call in model.calls[1:]}
+        assert in_parent.peer not in {call.peer for call in model.calls[left_open:]}
         await server.stop()
 
 
@@ -87,6 +101,7 @@ async def test_jupyter(tmp_path, model, settings):
         assert printed == ["", "Heard: I am Ada.\n", "Heard: Who am I?\n", "Heard: A poem, please."]
         assert model.calls[1].messages[0]["content"] == "I am Ada."
 
+        await execute(KEEP_WAKING)
         for cuts, way in enumerate(["await thena.run", "thena.run_sync"], start=1):
             cell = asyncio.create_task(execute(f"{way}('stall')"))
             await until(lambda: model.open)

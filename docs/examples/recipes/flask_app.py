@@ -11,7 +11,8 @@ model = OpenAI(
     os.environ["MODEL"], base_url=os.environ["MODEL_URL"], api_key=os.getenv("MODEL_KEY")
 )
 thena = Thena(Agent("guide", provider=model))
-thena.run_sync("Say OK.")  # A wrong key or model stops the server before it forks.
+with thena:  # Closed again before the fork. Each worker opens it on first use.
+    thena.run_sync("Say OK.")  # A wrong key or model stops the server here.
 
 app = Flask(__name__)
 
