@@ -76,9 +76,11 @@ class Running:
 
 
 class Shell:
-    def __init__(self, folder):
+    def __init__(self, folder, bytecode):
         self.folder, self.started = folder, []
         self.env = {**os.environ, "PYTHONPATH": str(folder / "site"), "TERM": "xterm"}
+        # Dozens of processes start, and should not each compile what they import.
+        self.env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(bytecode)}
 
     def write(self, path, text):
         (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -129,8 +131,8 @@ class Shell:
 
 
 @pytest.fixture
-def thena(tmp_path):
-    shell = Shell(tmp_path)
+def thena(tmp_path, tmp_path_factory):
+    shell = Shell(tmp_path, tmp_path_factory.getbasetemp() / "bytecode")
     yield shell
     for running in shell.started:
         with running.process:

@@ -111,3 +111,14 @@ def test_nothing_that_the_program_prints_reaches_json(thena):
     assert (code, result["status"], result["run_id"]) == (0, "done", "first")
     assert result["output"] == {"said": "Hi"}
     assert {"importing", "child", "leaving"} < set(err.splitlines())
+
+
+def test_a_reader_that_does_not_read_yet_does_not_stall_the_run(thena):
+    thena.app("""
+        async def sign():
+            pathlib.Path("went-on").touch()
+        agent = Agent("agent", provider=ScriptedProvider(spoken("x" * 1_000_000, sign, "y")))
+    """)
+    running = thena.start("run", "a.py", "Go.", "-q")
+    thena.wait_for("went-on")
+    assert running.end() == (0, "x" * 1_000_000 + "y", "")

@@ -92,3 +92,20 @@ def test_a_second_ctrl_c_leaves_a_step_that_will_not_end(thena):
         thena.wait_for(sign)
         running.process.send_signal(signal.SIGINT)
     assert running.end() == (130, "", "")
+
+
+def test_with_no_redactor_a_message_is_kept_back_until_it_is_asked_for(thena):
+    thena.app("""
+        class Broken:
+            @hookimpl
+            def thena_redact(self, text):
+                raise RuntimeError
+        async def step(ctx):
+            raise ValueError("blue " + "whale")
+        app = Thena(step, plugins=[Broken()])
+    """)
+    code, _, err = thena("run", "a.py")
+    assert code == 1
+    assert "thena: ValueError: no redactor" in err
+    assert "whale" not in err
+    assert "thena: ValueError: blue whale" in thena("run", "a.py", "--traceback")[2]

@@ -50,14 +50,15 @@ def _redact_as_a_new_app_would(text: str) -> str:
     return _HIDDEN
 
 
-def describe(error: BaseException, masker: Masker) -> str:
+def describe(error: BaseException, masker: Masker, *, asked: bool) -> str:
+    """`asked` is whether the reader wants the message even if nothing can mask it."""
     while isinstance(error, BaseExceptionGroup):  # A task group's own message says nothing.
         error = error.exceptions[0]
     if isinstance(error, click.ClickException):
         return masker.without_secrets(error.format_message())
     text = error.msg if isinstance(error, SyntaxError) else str(error)
     message: str | None
-    if isinstance(error, (ThenaError, SystemExit, *_ABOUT_CODE)) or not text:
+    if asked or isinstance(error, (ThenaError, SystemExit, *_ABOUT_CODE)) or not text:
         message = masker.shown(text or "")
     elif (message := masker.masked(text)) is None:
         message = "no redactor is on to mask its message, which --traceback shows"
@@ -68,25 +69,28 @@ def describe(error: BaseException, masker: Masker) -> str:
 
 
 def full_traceback(error: BaseException, masker: Masker) -> str:
-    return masker.shown("".join(traceback.format_exception(error))).rstrip()
+    """From the user's first line on, if it has one."""
+    start = error.__traceback__
+    while start and not _is_the_users(start.tb_frame.f_code.co_filename):
+        start = start.tb_next
+    lines = traceback.format_exception(type(error), error, start or error.__traceback__)
+    return masker.shown("".join(lines)).rstrip()
 
 
 def _place(error: BaseException) -> str | None:
     """The last line of the user's own code that the error passed through."""
-    places = [
-        (frame.f_code.co_filename, line)
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if not frame.f_globals.get("__name__", "").startswith(("thena_core.", "thena_cli."))
-    ]
+    places = [(at.f_code.co_filename, line) for at, line in traceback.walk_tb(error.__traceback__)]
     if isinstance(error, SyntaxError) and error.filename:
         places.append((error.filename, error.lineno or 1))
-    libraries = ("<", *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib")))
-    for file, line in reversed(places):
-        if isinstance(error, ThenaError) and Path(file).parent.name.startswith("thena_"):
-            continue  # A plugin that reports a fault is not the place to mend it.
-        if not file.startswith(libraries):
-            return f"{short_path(Path(file))}:{line}"
-    return None
+    own = [f"{short_path(Path(file))}:{line}" for file, line in places if _is_the_users(file)]
+    return own[-1] if own else None
+
+
+def _is_the_users(file: str) -> bool:
+    libraries = (sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
+    # Thena and its plugins may be installed in place, from a clone.
+    in_thena = any(folder.startswith("thena_") for folder in Path(file).parent.parts[-2:])
+    return not (in_thena or file.startswith(("<", *libraries)))
 
 
 def short_path(path: Path) -> Path:

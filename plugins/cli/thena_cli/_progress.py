@@ -12,15 +12,15 @@ def progress_line(event: Event) -> str | None:
         return None
     content = event.content or {}
     if event.phase == "start" and event.kind in ("agent", "step"):
-        return _clipped(f"> {event.name}")
+        return f"> {event.name}"
     if event.phase == "start" and event.kind == "tool":
         arguments = to_json(content["arguments"]) if content.get("arguments") else ""
-        return _clipped(f"> {event.name} {arguments}")
+        return f"> {event.name} {arguments}"
     if event.kind == "tool" and event.status == "failed":
         cause = content.get("error") or content.get("result")
-        return _clipped(f"! {event.name} failed" + (f": {cause}" if cause else ""))
+        return f"! {event.name} failed" + (f": {cause}" if cause else "")
     if event.kind == "chat" and event.notes:
-        return _clipped(f"! {event.name} {to_json(event.notes)}")
+        return f"! {event.name} {to_json(event.notes)}"
     return None
 
 
@@ -37,5 +37,5 @@ def _count(number: int, thing: str) -> str:
     return f"{number:,} {thing}{'s' * (number > 1)}" if number else ""
 
 
-def _clipped(line: str) -> str:
+def clipped(line: str) -> str:
     return line if len(line) <= _WIDTH else line[: _WIDTH - 3] + "..."

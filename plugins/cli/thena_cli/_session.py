@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 import click
@@ -20,10 +20,12 @@ from thena_cli._exits import ExitCode
 from thena_cli._interrupts import Interrupts
 from thena_cli._loop import Loop
 from thena_cli._outcome import Outcome, answer_text
-from thena_cli._progress import progress_line, summary
+from thena_cli._progress import clipped, progress_line, summary
 from thena_cli._settings import Setting, find_plugin
 from thena_cli._target import load_app
 from thena_core import ConfigError, Context, NextStep, Run, State, Thena, ThenaError, hookimpl
+
+T = TypeVar("T")
 
 _SHORTEST_SECRET = 4  # To mask each "5" would hide no key, and would garble every line.
 _CODES = {
@@ -83,7 +85,10 @@ class Session:
         ]
         settings = [*flags, *map(_settings.read_setting, self.settings), *from_environment]
         off = [each.path[0] for each in settings if each.value is False and not each.path[1:]]
-        app = load_app(target, off)
+        try:
+            app = load_app(target, off)
+        except SystemExit as error:  # Its code would pass for one of ours.
+            raise click.ClickException(self._describe(error)) from None
         try:
             app = _settings.apply(app, settings)
             if self._masker.secrets and find_plugin(app, "redact"):
@@ -91,7 +96,7 @@ class Session:
         except ConfigError as error:
             raise click.UsageError(self._masker.shown(str(error))) from None
         self._opened.append(app)
-        return self.loop.attempt(app.__aenter__())
+        return self.wait(app.__aenter__())
 
     def run(self, app: Thena[Any], prompt: object = None, **arguments: Any) -> ExitCode:
         """Run as `thena run` does, and print the outcome. `arguments` go to `app.start`."""
@@ -115,6 +120,10 @@ class Session:
         cut = self.interrupts.received if outcome.status == "cancelled" else None
         return cut or _CODES[outcome.status]
 
+    def wait(self, work: Coroutine[Any, Any, T]) -> T:
+        """Run other async work on the loop that the app is open on. Ctrl-C cancels it."""
+        return self.loop.attempt(work)
+
     def write(self, text: str) -> None:
         """Write to standard output, which `print` no longer reaches."""
         self.console.write(text)
@@ -131,7 +140,8 @@ class Session:
                 self.console.close()
                 if self.console.failure:
                     raise self.console.failure
-                if self.live and self._opened and not self.interrupts.received:
+                serving = self.live and any(find_plugin(app, "live") for app in self._opened)
+                if serving and not self.interrupts.received:
                     self._keep_the_page_up()
             finally:
                 for app in self._opened:
@@ -141,7 +151,7 @@ class Session:
             return self.interrupts.received or ExitCode.INTERRUPTED
         except click.exceptions.Exit as asked:
             return asked.exit_code
-        except (Exception, SystemExit) as error:
+        except Exception as error:
             return self._fail(error)
         return code
 
@@ -170,7 +180,7 @@ class Session:
                 if event.parent_id is None and event.usage:
                     outcome.usage = event.usage
                 if progress and (line := progress_line(event)):
-                    self.console.note(self._masker.without_secrets(line), dim=True)
+                    self.console.note(clipped(self._masker.without_secrets(line)), dim=True)
             await self._collect(run, outcome)
 
     async def _collect(self, run: Run[Any], outcome: Outcome) -> None:
@@ -210,12 +220,12 @@ class Session:
     def _keep_the_page_up(self) -> None:
         self.note("The live page stays up until Ctrl-C.")
         with suppress(KeyboardInterrupt):
-            self.loop.attempt(asyncio.Event().wait())
+            self.wait(asyncio.Event().wait())
 
     def _describe(self, error: BaseException) -> str:
         if self.traceback and not isinstance(error, click.ClickException):
             print(harmless(_failures.full_traceback(error, self._masker)), file=sys.stderr)
-        return _failures.describe(error, self._masker)
+        return _failures.describe(error, self._masker, asked=self.traceback)
 
     def _fail(self, error: BaseException) -> int:
         if error is self.console.failure:

@@ -8,6 +8,7 @@ import inspect
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -15,6 +16,8 @@ from typing import Any
 from click import UsageError
 
 from thena_core import Step, Thena, Tool
+
+_HOLDERS = (Step, Tool, tuple, list, dict)
 
 
 def load_app(target: str, off: Iterable[str]) -> Thena[Any]:
@@ -41,7 +44,7 @@ def load_app(target: str, off: Iterable[str]) -> Thena[Any]:
 
 
 def _is_file(source: str) -> bool:
-    if source.endswith(".py"):
+    if source.lower().endswith(".py"):
         return True
     return not all(part.isidentifier() for part in source.split(".")) or Path(source).is_file()
 
@@ -57,7 +60,7 @@ def _import_module(name: str) -> ModuleType:
 
 
 def _import_file(source: str) -> ModuleType:
-    if not source.endswith(".py"):
+    if not source.lower().endswith(".py"):
         raise UsageError(
             f"The first argument is a .py file or a module, and {source!r} is neither."
         )
@@ -80,11 +83,11 @@ def _import_file(source: str) -> ModuleType:
         return loaded
     if loaded or name in sys.stdlib_module_names:
         name += "_target"
-    spec = importlib.util.spec_from_file_location(name, path)
+    loader = SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
     assert spec
-    assert spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    loader.exec_module(module)
     return module
 
 
@@ -132,9 +135,6 @@ def _inside(outer: object) -> set[int]:
                 seen.add(id(part))
                 waiting.append(part)
     return seen
-
-
-_HOLDERS = (Step, Tool, tuple, list, dict)
 
 
 def _parts(value: object) -> Iterable[object]:
