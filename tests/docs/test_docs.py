@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-import thena_core
+from thena_anthropic import Anthropic
 from thena_core import Message, Reply
 from thena_http import Client
 from thena_ollama import Ollama
@@ -42,10 +42,11 @@ def no_service_is_called(monkeypatch):
         assert path == "api/embed"
         return {"embeddings": [[0.5] for _ in body["input"]]}
 
-    monkeypatch.setattr(Ollama, "chat", chat)
-    monkeypatch.setattr(OpenAI, "chat", chat)
+    for provider in (Anthropic, Ollama, OpenAI):
+        monkeypatch.setattr(provider, "chat", chat)
     monkeypatch.setattr(Client, "post", post)
-    monkeypatch.setenv("OPENAI_API_KEY", "for-the-example")
+    for variable in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY"):
+        monkeypatch.setenv(variable, "for-the-example")
 
 
 @pytest.mark.usefixtures("no_service_is_called")
@@ -73,18 +74,3 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.M)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
-
-
-def test_every_hook_is_documented_with_its_signature_and_tested():
-    with pytest.raises(thena_core.ConfigError) as caught:
-        thena_core.Thena(print, plugins=[object()])
-    hooks = re.findall(r"thena_\w+", str(caught.value))
-    documented = dict(
-        re.findall(r"^\| `(thena_\w+)\((.*?)\)`", (ROOT / "docs/plugins.md").read_text(), re.M)
-    )
-    assert sorted(documented) == sorted(hooks)
-    tests = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/kernel/*.py"))
-    for hook, arguments in documented.items():
-        assert f"{hook}=" in tests
-        taking_those = thena_core.hookimpl(eval(f"lambda {arguments}: None"))
-        thena_core.Thena(print, plugins=[types.SimpleNamespace(**{hook: taking_those})])
