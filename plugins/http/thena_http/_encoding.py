@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -25,23 +25,28 @@ def encode_arguments(call: ToolCall) -> bytes:
 
 
 def encode_messages(
-    request: Request, origin: str, translate: Callable[[Sequence[Message], str], list[Any]]
-) -> list[orjson.Fragment]:
+    request: Request,
+    origin: str,
+    translate: Callable[[Sequence[Message], str], list[Any]],
+    *,
+    loose: int = 0,
+) -> list[Any]:
     """The value for the body's list of messages.
 
     `translate(messages, origin)` gets them all, or the rest from a message with tool calls on.
-    `origin` names the server and the model, as in `Opaque.provider`.
+    `origin` names the server and the model, as in `Opaque.provider`. The last `loose` items stay
+    as they were translated, for a caller that puts marked copies in their place.
     """
     messages = request.messages
-    parts: list[orjson.Fragment]
-    before, parts = request.memo.get(origin, ((), []))
+    before, parts, items = request.memo.get(origin, ((), [], []))
     known = len(before)
     if not (len(messages) > known and messages[known].tool_calls and messages[:known] == before):
-        known, parts = 0, []
-    if items := encode(translate(messages[known:], origin))[1:-1]:
-        parts = [*parts, orjson.Fragment(items)]
-    request.memo[origin] = messages, parts
-    return parts
+        known, parts, items = 0, [], []
+    items = items + translate(messages[known:], origin)
+    if (settled := len(items) - loose) > 0:
+        parts, items = [*parts, orjson.Fragment(encode(items[:settled])[1:-1])], items[settled:]
+    request.memo[origin] = messages, parts, items
+    return [*parts, *items]
 
 
 def encode_tools(request: Request, translate: Callable[[ToolSpec], Any]) -> orjson.Fragment:
@@ -59,3 +64,13 @@ def encode_tools(request: Request, translate: Callable[[ToolSpec], Any]) -> orjs
 
 def _lists_led_by(tool: ToolSpec) -> dict[Any, tuple[tuple[ToolSpec, ...], orjson.Fragment]]:
     return {}
+
+
+def add_extra(body: dict[str, Any], extra: Mapping[str, Any]) -> None:
+    """Raw fields win, but join the body's objects and its tools, so as not to wipe those out."""
+    for name, value in extra.items():
+        if name == "tools" and name in body:
+            value = [*orjson.loads(encode(body[name])), *value]
+        elif name != "tool_choice" and isinstance(body.get(name), dict) and isinstance(value, dict):
+            value = body[name] | value
+        body[name] = value

@@ -15,9 +15,11 @@ from thena_core import ProviderError
 _STATUS_OF_CODE = {
     "invalid_request_error": 400,
     "authentication_error": 401,
+    "billing_error": 402,
     "permission_error": 403,
     "not_found_error": 404,
     "timeout": 408,
+    "request_too_large": 413,
     "insufficient_quota": 429,
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
@@ -26,6 +28,7 @@ _STATUS_OF_CODE = {
     "server_error": 500,
     "server_is_overloaded": 503,
     "service_unavailable_error": 503,
+    "timeout_error": 504,
     "overloaded_error": 529,
 }
 _MARKUP = re.compile(r"<[^<>]*>")
@@ -97,7 +100,8 @@ def _read(document: Any) -> tuple[str, list[str]]:
     message = str(error.get("message") or error.get("detail") or error)
     if isinstance(extra := error.get("metadata"), dict) and extra.get("raw"):
         message += f": {extra['raw']}"  # OpenRouter keeps the real cause there.
-    return message, [str(error[key]) for key in ("code", "type") if error.get(key)]
+    codes = (error.get("code"), error.get("type"))
+    return message, [str(code) for code in codes if code and code != "error"]
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, ClassVar, Self, TypeVar
 
 import attrs
 
@@ -11,12 +12,18 @@ from thena_core import (
     ConfigError,
     Price,
     ProviderError,
+    Request,
     Sampling,
     convert,
     hookimpl,
 )
 from thena_http._client import Client
+from thena_http._errors import HttpError
+from thena_http._exchange import Reader
+from thena_http._expendable import Expendable
 from thena_http._settings import Http
+
+T = TypeVar("T")
 
 _BATCH = 128
 
@@ -28,11 +35,16 @@ def _key(key: str | None) -> str | None:
     return (key or "").strip().removeprefix("\ufeff") or None
 
 
+def _nothing_refused() -> set[Expendable]:
+    return set()
+
+
 @attrs.frozen(eq=False, repr=False)
 class HttpProvider:
     """A provider that is its own plugin: without a model, it configures `"name:model"` strings."""
 
     name = ""
+    default_headers: ClassVar[Mapping[str, str]] = {}
 
     model: str = ""
     base_url: str = attrs.field(kw_only=True)
@@ -47,7 +59,8 @@ class HttpProvider:
         for name, cls in (("http", Http), ("sampling", Sampling), ("price", Price)):
             if isinstance(settings := getattr(self, name), Mapping):
                 object.__setattr__(self, name, convert(settings, cls, name))
-        headers = {**(self.key_headers(self.api_key) if self.api_key else {}), **self.headers}
+        key_headers = self.key_headers(self.api_key) if self.api_key else {}
+        headers = {**self.default_headers, **key_headers, **self.headers}
         object.__setattr__(self, "client", Client(self.base_url, headers=headers, http=self.http))
 
     def __repr__(self) -> str:
@@ -55,6 +68,62 @@ class HttpProvider:
 
     def key_headers(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"}
+
+    @cached_property
+    def origin(self) -> str:
+        """Names this server and model, as the tag of what may go back to them alone."""
+        self.check_settings()
+        return f"{self.name}:{self.client.address}:{self.model}"
+
+    def check_settings(self) -> None:
+        """Before the first call, since the plugin for provider strings has no model."""
+        if not self.model:
+            named = f'{type(self).__name__}("MODEL"), or provider="{self.name}:MODEL"'
+            raise ConfigError(f"Name a model: {named}.")
+
+    def require_key(self, variable: str) -> None:
+        """For `check_settings`, where the service takes no request without a key."""
+        if not (self.api_key or self.headers):
+            cls = type(self).__name__
+            raise ConfigError(
+                f"{cls} needs a key, and Thena reads no environment variable. Pass "
+                f'api_key=os.environ["{variable}"] to {cls}(...) or in the option '
+                f"{self.name}={{...}}. For another server, pass base_url."
+            )
+
+    def advise(self, error: HttpError) -> None:
+        """Add what the user can do about a failure of `ask`."""
+        if error.status == 401:
+            error.advise("Check api_key." if self.api_key else "No api_key was given.")
+
+    async def ask(
+        self,
+        path: str,
+        body: dict[str, Any],
+        request: Request,
+        reader: Callable[[], Reader[T]],
+        expendable: Sequence[Expendable] = (),
+    ) -> T:
+        """Post a chat request, and again without each `expendable` field that is refused."""
+        left = [each for each in expendable if each.field in body]
+        while True:
+            if left:
+                by_app = await request.resources.get((Expendable, self.origin), _nothing_refused)
+                by_task = request.memo.setdefault((Expendable, self.origin), set())
+                for each in [each for each in left if each in by_app or each in by_task]:
+                    left.remove(each)
+                    each.take_out(body)
+            try:
+                return await self.client.post(
+                    path, body, request.resources, reader=reader, on_retry=request.on_retry
+                )
+            except HttpError as error:
+                refused = next((each for each in left if each.explains(error)), None)
+                if refused is None:
+                    self.advise(error)
+                    raise
+                (by_app if refused.lasting else by_task).add(refused)
+                request.on_retry(refused=refused.field)
 
     @hookimpl
     def thena_provider(self, name: str, model: str) -> Self | None:
