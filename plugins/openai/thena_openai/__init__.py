@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions API, and the servers that are compatible with it."""
+"""OpenAI's Responses and Chat Completions APIs, and the servers that are compatible with them."""
 
 from thena_openai._provider import OpenAI
 

@@ -5,34 +5,48 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import attrs
 
 from thena_core import ConfigError, ProviderError, Reply, Request, Resources
-from thena_http import HttpError, HttpProvider, embed_in_batches
-from thena_openai._reply import ReplyReader
-from thena_openai._request import Json, chat_body
+from thena_http import Expendable, HttpError, HttpProvider, embed_in_batches, past_stale_reasoning
+from thena_openai._chat_reply import ChatReader
+from thena_openai._chat_request import chat_body
+from thena_openai._responses_reply import ResponseReader
+from thena_openai._responses_request import responses_body
+from thena_openai._shared import Json
 
 _OPENAI = "api.openai.com"
 _AZURE = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 
-# Fields that some servers refuse, and what to send them in their place. `max_tokens` goes first
-# because a server that does not know `max_completion_tokens` ignores it without a word.
-_SUBSTITUTES = {"max_tokens": "max_completion_tokens", "stream_options": None}
-_REFUSED = re.compile(
-    r"unsupported|not supported|unrecogni|unknown|not permitted|not allowed|instead", re.IGNORECASE
+_REFUSED = "(?=.*(unsupported|not supported|unrecogni|unknown|not permitted|not allowed|instead))"
+# `max_tokens` goes first because a server that does not know the newer name ignores it silently.
+_OLD_CAP = Expendable(
+    "max_tokens", f"^{_REFUSED}.*max_tokens", instead=lambda cap: {"max_completion_tokens": cap}
 )
+_CHAT_EXPENDABLE = (_OLD_CAP, Expendable("stream_options", f"^{_REFUSED}.*stream_options"))
+_RESPONSES_EXPENDABLE = (Expendable("include", rf"^{_REFUSED}.*(\binclude\b|encrypted.content)"),)
+_STALE_REASONING = re.compile("invalid_encrypted_content|without its required")
 
 
 @attrs.frozen(eq=False, repr=False)
 class OpenAI(HttpProvider):
-    """`base_url` is the address up to `/chat/completions`. Local servers need no `api_key`."""
+    """`api` is `"responses"` for OpenAI's own host, and `"chat"` for any other, unless it is set.
+
+    `base_url` is the address up to `/chat/completions`. Local servers need no `api_key`.
+    """
 
     name = "openai"
 
     base_url: str = attrs.field(default=f"https://{_OPENAI}/v1", kw_only=True)
+    api: Literal["chat", "responses"] | None = attrs.field(default=None, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        if self.api not in (None, "chat", "responses"):
+            raise ConfigError(f'api must be "chat" or "responses", not {self.api!r}.')
 
     def key_headers(self, key: str) -> dict[str, str]:
         # An Entra token is a JWT, and goes to Azure as a bearer token like any other.
@@ -40,31 +54,34 @@ class OpenAI(HttpProvider):
             return {"api-key": key}
         return super().key_headers(key)
 
+    def check_settings(self) -> None:
+        super().check_settings()
+        if self._at_openai:
+            self.require_key("OPENAI_API_KEY")
+
+    def advise(self, error: HttpError) -> None:
+        super().advise(error)
+        if error.status == 404:
+            error.advise("Check the model's name, and base_url, which usually ends in /v1.")
+            if self._responds:
+                error.advise('A server with no Responses API needs api="chat".')
+
     async def chat(self, request: Request) -> Reply:
-        origin = self._origin
-        body = chat_body(request, self.model, origin)
-        reader = partial(ReplyReader, request.on_text, origin)
-        while True:
-            if "max_tokens" in body or "stream_options" in body:
-                _substitute(body, await request.resources.get(origin, self._known_refusals))
-            try:
-                return await self.client.post(
-                    "chat/completions",
-                    body,
-                    request.resources,
-                    reader=reader,
-                    on_retry=request.on_retry,
-                )
-            except HttpError as error:
-                field = _refused_field(error, body)
-                if field is None:
-                    self._advise(error)
-                    raise
-                (await request.resources.get(origin, self._known_refusals)).add(field)
-                request.on_retry(refused=field)
+        if self._responds:
+            return await past_stale_reasoning(self._respond, request, self._tag, _STALE_REASONING)
+        body = chat_body(request, self.model, self.origin)
+        if self._at_openai and "max_tokens" in body:
+            _OLD_CAP.take_out(body)
+        reader = partial(ChatReader, request.on_text, self.origin)
+        return await self.ask("chat/completions", body, request, reader, _CHAT_EXPENDABLE)
+
+    async def _respond(self, request: Request) -> Reply:
+        body = responses_body(request, self.model, self._tag)
+        reader = partial(ResponseReader, request.on_text, self._tag, body.get("max_output_tokens"))
+        return await self.ask("responses", body, request, reader, _RESPONSES_EXPENDABLE)
 
     async def embed(self, texts: Sequence[str], resources: Resources) -> list[list[float]]:
-        self._require_settings()
+        self.check_settings()
 
         async def embed_batch(batch: list[str]) -> list[Any]:
             body = {"model": self.model, "input": batch}
@@ -77,42 +94,16 @@ class OpenAI(HttpProvider):
 
         return await embed_in_batches(texts, embed_batch)
 
-    def _require_settings(self) -> None:
-        if not self.model:
-            raise ConfigError('Name a model: OpenAI("MODEL"), or provider="openai:MODEL".')
-        if self.client.host == _OPENAI and not (self.api_key or self.headers):
-            raise ConfigError(
-                "OpenAI needs a key, and Thena reads no environment variable. Pass "
-                'api_key=os.environ["OPENAI_API_KEY"] to OpenAI(...) or in the option '
-                "openai={...}. For another server, pass base_url."
-            )
+    @cached_property
+    def _at_openai(self) -> bool:
+        return f".{self.client.host}".endswith(f".{_OPENAI}")  # Regions have hosts under it.
 
     @cached_property
-    def _origin(self) -> str:
-        self._require_settings()
-        return f"openai:{self.client.address}:{self.model}"
+    def _responds(self) -> bool:
+        # OpenAI's newer models refuse to reason and call tools together over Chat Completions.
+        return self.api == "responses" if self.api else self._at_openai
 
-    def _known_refusals(self) -> set[str]:
-        return {"max_tokens"} if self.client.host == _OPENAI else set()
-
-    def _advise(self, error: HttpError) -> None:
-        if error.status == 401:
-            error.advise("Check api_key." if self.api_key else "No api_key was given.")
-        elif error.status == 404:
-            error.advise("Check the model's name, and base_url, which usually ends in /v1.")
-
-
-def _substitute(body: Json, refused: set[str]) -> None:
-    for field in refused:
-        if field in body:
-            value = body.pop(field)
-            if substitute := _SUBSTITUTES[field]:
-                body.setdefault(substitute, value)
-
-
-def _refused_field(error: HttpError, body: Json) -> str | None:
-    if error.status in (400, 422) and _REFUSED.search(f"{error} {error.code}"):
-        return next(
-            (field for field in _SUBSTITUTES if field in body and field in str(error)), None
-        )
-    return None
+    @cached_property
+    def _tag(self) -> str:
+        """For Responses, whose reasoning means nothing to the same model's Chat Completions."""
+        return f"responses:{self.origin}"

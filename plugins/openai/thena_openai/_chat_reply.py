@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from thena_core import FinishReason, Message, Opaque, Reply, ToolCall, Usage
+from thena_core import FinishReason, Message, Opaque, Reply, ToolCall
 from thena_http import HttpError
-
-Json = dict[str, Any]
+from thena_openai._shared import Json, usage_of
 
 _FINISH: dict[str | None, FinishReason] = {
     "length": "length",
@@ -36,7 +35,7 @@ class _Call:
         return ToolCall.parse(id=self.id, name=self.name, arguments=arguments)
 
 
-class ReplyReader:
+class ChatReader:
     def __init__(self, on_text: Callable[[str], None] | None, origin: str) -> None:
         self._on_text, self._origin = on_text, origin
         self._text: list[str] = []
@@ -124,9 +123,8 @@ class ReplyReader:
             reasoning=reasoning,
             opaque=opaque,
         )
-        return Reply(
-            message=message, finish_reason=reason, usage=_usage(self._usage), model=self._model
-        )
+        usage = usage_of(self._usage, "prompt_tokens", "completion_tokens")
+        return Reply(message=message, finish_reason=reason, usage=usage, model=self._model)
 
     def _kept(self) -> tuple[str | None, Opaque | None]:
         """The reasoning, and what this server wants back with the message."""
@@ -172,19 +170,3 @@ def _joined(details: list[Json]) -> list[Json]:
         if pieces:
             block[block["type"].removeprefix("reasoning.")] = "".join(pieces)
     return blocks
-
-
-def _usage(usage: Json) -> Usage:
-    prompt, output = usage.get("prompt_tokens"), usage.get("completion_tokens")
-    if prompt is not None and output is not None:
-        # Gemini bills its thinking as output, but counts it only in the total.
-        output = max(output, (usage.get("total_tokens") or 0) - prompt)
-    cost = usage.get("cost")
-    return Usage(
-        chat_calls=1,
-        # No request has zero input, so a zero is a server that does not count.
-        input_tokens=prompt or None,
-        cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
-        output_tokens=output if prompt != 0 else None,
-        cost_usd=cost if type(cost) in (int, float) else None,
-    )
