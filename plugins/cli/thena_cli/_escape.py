@@ -12,3 +12,8 @@ def harmless(text: str) -> str:
 
 def one_line(text: str) -> str:
     return harmless(" ".join(filter(None, map(str.strip, text.splitlines()))))
+
+
+def spelt_out(text: str) -> str:
+    """With every character visible, also line breaks and those of no width."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import click
 
-from thena_core import Context, Thena, ThenaError
+from thena_core import Thena, ThenaError
 
-_HIDDEN = "[hidden]"  # What `ctx.redact` gives when nothing can mask.
+_HIDDEN = "[hidden]"  # What `app.redact` gives when nothing can mask.
 _LONGEST_MESSAGE = 2000
 # Python makes these messages from the names in a program, and not from its data.
 _ABOUT_CODE = (SyntaxError, ImportError, NameError, AttributeError)
@@ -41,12 +41,13 @@ class Masker:
         return text
 
 
-def _redact_as_a_new_app_would(text: str) -> str:
-    async def redact(ctx: Context) -> str:
-        return ctx.redact(text)
+async def no_step(ctx: object) -> None:
+    """For an app that is made only for its plugins."""
 
-    with suppress(Exception, SystemExit), Thena(redact) as app:  # A redactor may be what is broken.
-        return app.run_sync().output
+
+def _redact_as_a_new_app_would(text: str) -> str:
+    with suppress(Exception, SystemExit):  # A redactor may be what is broken.
+        return Thena(no_step).redact(text)
     return _HIDDEN
 
 

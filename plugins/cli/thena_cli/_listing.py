@@ -14,6 +14,7 @@ import attrs
 from thena_cli import _group
 from thena_cli._console import Console
 from thena_cli._escape import one_line
+from thena_cli._failures import no_step
 from thena_core import ConfigError, ConversionError, Thena, to_json
 
 _AUTOMATIC = "thena.auto"
@@ -57,14 +58,10 @@ def _refusal(cls: type, off: dict[str, Any]) -> str | None:
     except (Exception, SystemExit):  # It may need settings, and is not broken for that.
         return None
     try:
-        Thena(_never_run, plugins=[plugin], **off)
+        Thena(no_step, plugins=[plugin], **off)
     except ConfigError as error:
         return str(error)
     return None
-
-
-async def _never_run(ctx: object) -> None:
-    """An app needs a step before it looks at a plugin."""
 
 
 def _settings(cls: type) -> Iterator[dict[str, Any]]:

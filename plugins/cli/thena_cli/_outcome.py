@@ -27,9 +27,9 @@ class Outcome:
     report: str | None = None
 
     def as_json(self) -> str:
-        pending = [attrs.evolve(each, info=_writable(each.info)) for each in self.pending]
+        pending = [attrs.evolve(each, info=writable(each.info)) for each in self.pending]
         fields = attrs.asdict(self, recurse=False)
-        return to_json(fields | {"partial": _writable(self.partial), "pending": pending}) + "\n"
+        return to_json(fields | {"partial": writable(self.partial), "pending": pending}) + "\n"
 
     def explanation(self, masker: Masker) -> Iterator[str]:
         if self.error:
@@ -42,7 +42,7 @@ class Outcome:
             yield "thena: Paused. These wait for an answer:"
             for each in self.pending:
                 arguments = masker.masked(to_json(each.arguments)) if each.arguments else None
-                info = None if each.info is None else masker.shown(to_json(_writable(each.info)))
+                info = None if each.info is None else masker.shown(to_json(writable(each.info)))
                 yield " ".join(filter(None, [f"- {each.id}:", each.tool, arguments, info]))
             answers = " ".join(f"--answer {shlex.quote(f'{p.id}=VALUE')}" for p in self.pending)
             yield f"Resume with `thena run` and: --run-id {shlex.quote(str(self.run_id))} {answers}"
@@ -55,7 +55,7 @@ def answer_text(output: object) -> str:
     return output if isinstance(output, str) else to_json(output) + "\n"
 
 
-def _writable(value: object) -> object:
+def writable(value: object) -> object:
     """What is beside the answer must not keep the rest from being printed."""
     try:
         to_json(value)

@@ -14,6 +14,7 @@ import click
 
 from thena_cli import _failures, _settings
 from thena_cli._answer import Answer
+from thena_cli._asking import Asker
 from thena_cli._console import Console
 from thena_cli._escape import harmless
 from thena_cli._exits import ExitCode
@@ -23,7 +24,7 @@ from thena_cli._outcome import Outcome, answer_text
 from thena_cli._progress import clipped, progress_line, summary
 from thena_cli._settings import Setting, find_plugin
 from thena_cli._target import load_app
-from thena_core import ConfigError, Context, NextStep, Run, State, Thena, ThenaError, hookimpl
+from thena_core import ConfigError, Run, State, Thena, ThenaError
 
 T = TypeVar("T")
 
@@ -35,18 +36,6 @@ _CODES = {
     "paused": ExitCode.PAUSED,
     "cancelled": ExitCode.INTERRUPTED,
 }
-
-
-@attrs.frozen(eq=False)
-class _LendsItsRedactor:
-    masker: _failures.Masker
-    order = -1000  # Before any hook that could fail.
-
-    @hookimpl
-    async def thena_step(self, ctx: Context, call_next: NextStep) -> Any:
-        if ctx.node.parent is None:
-            self.masker.redact = ctx.redact
-        return await call_next()
 
 
 @attrs.define(eq=False, kw_only=True, repr=False)
@@ -95,6 +84,7 @@ class Session:
                 app = app.with_options(redact={"values": self._masker.secrets})
         except ConfigError as error:
             raise click.UsageError(self._masker.shown(str(error))) from None
+        self._masker.redact = app.redact
         self._opened.append(app)
         return self.wait(app.__aenter__())
 
@@ -163,7 +153,8 @@ class Session:
         answer: Answer,
         outcome: Outcome,
     ) -> None:
-        plugins = [_LendsItsRedactor(self._masker), *arguments.get("plugins", ())]
+        asker = Asker(self.note)
+        plugins = [asker, *arguments.get("plugins", ())]
         if self.stream and not (self.as_json or self.console.is_file):
             plugins.append(answer)
         try:
@@ -176,6 +167,9 @@ class Session:
             if self.interrupts.received:
                 run.cancel()
             async for event in run.events():
+                if asker.turn.locked():
+                    async with asker.turn:  # Other branches must not write over a question.
+                        pass
                 answer.see(event)
                 if event.parent_id is None and event.usage:
                     outcome.usage = event.usage
