@@ -17,6 +17,7 @@ from thena_core._errors import (
     ToolError,
 )
 from thena_core._plugins.hookspecs import NextChat, NextStep, NextToolCall, hookimpl
+from thena_core._runtime.execution import Ending
 from thena_core._steps.context import Context
 from thena_core._steps.step import Step
 from thena_core._steps.workflow import Workflow, loop, parallel
@@ -33,6 +34,7 @@ __all__ = [
     "ConfigError",
     "Context",
     "ConversionError",
+    "Ending",
     "Event",
     "FatalToolError",
     "FinishReason",

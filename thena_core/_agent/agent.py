@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import attrs
@@ -27,7 +27,7 @@ Output_co = TypeVar("Output_co", covariant=True, default=str)
 
 Text: TypeAlias = "str | os.PathLike[str]"
 ProviderLike: TypeAlias = (
-    "str | Provider | Callable[[Context], str | Provider | Awaitable[str | Provider]]"
+    str | Provider | Callable[[Context], str | Provider | Awaitable[str | Provider]]
 )
 
 
@@ -90,6 +90,11 @@ class Agent(Step[Output_co]):
 
     def __repr__(self) -> str:
         return f"<agent {self.name}>"
+
+    def walk(self) -> Iterator[Step[Any]]:
+        yield self
+        for tool in self.tools:
+            yield from tool.step.walk() if tool.step else ()
 
     def _plugins(self) -> Sequence[object]:
         return self.plugins

@@ -46,8 +46,8 @@ def _as_seen_by(author: str, history: list[Message]) -> list[Message]:
 
 def _labelled(output: Message) -> Message:
     label, content = f"[Output of {output.author}]", output.content
-    text_only = isinstance(content, str)
-    return Message(role="user", content=f"{label}\n{content}" if text_only else (label, *content))
+    content = f"{label}\n{content}" if isinstance(content, str) else (label, *content)
+    return Message(role="user", content=content, author=output.author)
 
 
 def _paired(messages: list[Message]) -> list[Message]:

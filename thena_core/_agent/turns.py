@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -39,6 +40,7 @@ class Turns:
     def __init__(self, agent: Agent[Any], ctx: Context, provider: Provider) -> None:
         self._agent, self._ctx, self._provider = agent, ctx, provider
         self._talk = Conversation(agent.name, ctx.state.history)
+        ctx._run.call_ids.update([c.id for each in ctx.state.history for c in each.tool_calls])
         self._tools = agent._tools_by_name
         self._system: tuple[Message, ...] = ()
         self._must_call = agent.tool_choice
@@ -90,9 +92,10 @@ class Turns:
         agent, ctx, typed = self._agent, self._ctx, self._agent._typed
         instructions, specs = await agent._read_instructions(ctx), agent._specs
         if ctx._hooks.prompt:
-            instructions = await chain(ctx._hooks.prompt, ctx, instructions)
+            instructions = await chain(ctx._hooks.prompt, ctx, instructions, _as_prompt)
         if ctx._hooks.tools:
-            self._offer(await chain(ctx._hooks.tools, ctx, list(agent.tools)))
+            offered = await chain(ctx._hooks.tools, ctx, list(agent.tools), self._as_tools)
+            self._tools = by_name(self._as_tools(offered))
             specs = tuple(tool.spec for tool in self._tools.values())
         state = ctx.state
         system = system_prompt(instructions, state, typed.instruction if typed else "")
@@ -112,12 +115,18 @@ class Turns:
         changing = (ctx._hooks.prompt, ctx._hooks.tools, state.tasks, state.memory, choice)
         self._stale = any(changing) or not isinstance(agent.instructions, str)
 
-    def _offer(self, offered: list[Any]) -> None:
+    def _as_tools(self, offered: object) -> list[Tool]:
+        if isinstance(offered, str) or not isinstance(offered, Iterable):
+            raise ConfigError(
+                f"A thena_tools hook returned a {type(offered).__name__}. Return a list of tools."
+            )
         made: dict[Any, Tool] = self._ctx.local(Turns, dict)
-        for function in offered:
-            if not isinstance(function, Tool) and function not in made:
-                made[function] = as_tool(function)
-        self._tools = by_name(made.get(each, each) for each in offered)
+        return [
+            each
+            if isinstance(each, Tool)
+            else made.get(each) or made.setdefault(each, as_tool(each))
+            for each in offered
+        ]
 
     def _tool_choice(self, choice: str) -> str:
         if choice in self._tools or (choice == "required" and self._tools):
@@ -171,6 +180,12 @@ class Turns:
                 message = attrs.evolve(message, content=after, reasoning=None, opaque=None)
         self._talk.add(message)
         return answer
+
+
+def _as_prompt(returned: object) -> str:
+    if not isinstance(returned, str):
+        raise ConfigError(f"A thena_prompt hook returned a {type(returned).__name__}. Return text.")
+    return returned
 
 
 def _refuse_half_an_answer(reply: Reply) -> None:

@@ -19,6 +19,7 @@ from thena_core._errors import ConfigError, require_positive
 from thena_core._plugins.scopes import PluginSet, enter
 from thena_core._runtime.execution import Branch, Execution
 from thena_core._runtime.feed import Feed
+from thena_core._runtime.masking import mask_for, redacted
 from thena_core._steps.context import Context
 from thena_core._steps.step import Step, as_step, prompt_content
 from thena_core._types.messages import Message
@@ -53,7 +54,7 @@ class Thena(Generic[Output_co, Data]):
 
     def _equip(self, plugins: PluginSet, max_threads: int) -> None:
         self._plugins, self._homes = plugins, Homes(max_threads)
-        for each in self.step._descendants():
+        for each in self.step.walk():
             if each._plugins():
                 plugins.for_agent(each, each._plugins())
 
@@ -74,6 +75,10 @@ class Thena(Generic[Output_co, Data]):
         if found := self._plugins.named(which):
             return found[0]
         raise ConfigError(f"The plugin {which!r} is not on. Pass {which}=True to Thena.")
+
+    def redact(self, text: str) -> str:
+        """`ctx.redact` for text outside a run."""
+        return redacted(mask_for(self._plugins, self._plugins.hooks), text)
 
     def start(
         self,
@@ -191,7 +196,6 @@ class Thena(Generic[Output_co, Data]):
         if run_id is not None and not (isinstance(run_id, str) and run_id):
             raise ConfigError("run_id must be text, and not empty.")
         branch = Branch(own_copy(state), prompt)
-        history = branch.state.history
         execution = Execution(
             id=run_id or os.urandom(16).hex(),
             data=data,
@@ -204,10 +208,9 @@ class Thena(Generic[Output_co, Data]):
             workers=self._homes.workers,
             loop=home.loop,
             feed=Feed() if observe else None,
-            call_ids={call.id for message in history for call in message.tool_calls},
         )
         if prompt is not None:
-            history.append(Message(role="user", content=prompt_content(prompt)))
+            branch.state.history.append(Message(role="user", content=prompt_content(prompt)))
         return Run(self, execution, branch, signal)
 
     async def aclose(self) -> None:

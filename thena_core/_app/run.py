@@ -162,7 +162,7 @@ class Run(Generic[Output_co]):
             reason=ending.reason,
             partial=self._branch.output,
             state=self._branch.state,
-            usage=run.meter.read(),
+            usage=run.usage(),
             pending=tuple(run.pending) if ending.status == "paused" else (),
             run_id=run.id,
         )

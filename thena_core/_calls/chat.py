@@ -67,6 +67,7 @@ class Chat:
         self._speech: Speech | None = None
         self._tell_retry: Callable[..., None] = ignore_retry
         self._provider = provider
+        self._shown: Request | None = None
         seen = parent._watched or parent._hooks.chat
         self._ctx = parent._child("chat", provider.model) if seen else parent
 
@@ -94,7 +95,9 @@ class Chat:
         ctx = self._ctx
         ctx._run.checkpoint()
         if ctx._watched:
-            content, plain = self._what_is_new(request) if ctx._mask else ({}, {})
+            # After a prompt that a hook trimmed, the whole history would be new on every turn.
+            shown = ctx._mask and not (ctx._hooks.chat and self._last_sent().by_hook)
+            content, plain = self._what_is_new(request) if shown else ({}, {})
             ctx._begin(content, **plain)
         try:
             reply = await (self._hooked(request) if ctx._hooks.chat else self._call(request))
@@ -113,25 +116,27 @@ class Chat:
             ctx._end({"reply": reply.message}, finish_reason=reply.finish_reason, model=reply.model)
         return reply
 
-    async def _hooked(self, request: Request) -> Reply:
-        ctx, shown, called = self._ctx, request, False
+    async def _hooked(self, asked: Request) -> Reply:
+        ctx, called = self._ctx, False
 
         async def call(request: Request) -> Reply:
-            nonlocal shown, called
+            nonlocal called
             ctx._run.checkpoint()
             if called:
                 self.on_retry()
             called = True
-            if ctx._watched and (request.messages, request.tools) != (shown.messages, shown.tools):
+            if ctx._watched and ctx._mask and not _same_prompt(request, self._shown):
                 # Observers are owed the prompt that the model saw.
-                shown = request
-                ctx._emit("note", None, *self._what_is_new(request))
+                by_hook = not _same_prompt(request, asked)
+                ctx._emit("note", None, *self._what_is_new(request, by_hook))
             # Hooks see the ids, but only the reply that they return may keep them.
             reply = _with_ids(await self._call(request), ctx._run.call_ids)
             ctx._run.call_ids.difference_update(each.id for each in reply.message.tool_calls)
             return reply
 
-        reply = await around(ctx._hooks.chat, ctx, call, request)
+        reply = await around(ctx._hooks.chat, ctx, call, asked)
+        if ctx._watched and ctx._mask and not self._shown:
+            ctx._emit("note", None, *self._what_is_new(asked))
         if not isinstance(reply, Reply):
             raise ConfigError(
                 f"A thena_chat hook returned a {type(reply).__name__}. "
@@ -164,17 +169,23 @@ class Chat:
         model, finish = reply.model or provider.model, reply.finish_reason
         return Reply(message=message, finish_reason=finish, usage=usage, model=model)
 
-    def _what_is_new(self, request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _last_sent(self) -> Sent:
+        """The last request of the same parent, or else of one with the same name."""
+        sent, parent = self._ctx._run.sent, self._ctx.node.parent
+        assert parent is not None
+        return sent.get(parent.id) or sent.get(f"#{parent.name}") or Sent("", None, (), ())
+
+    def _what_is_new(
+        self, request: Request, by_hook: bool = False
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
         """The request as a change to an earlier one, so that a trace does not grow as a square."""
-        ctx, messages = self._ctx, request.messages
+        ctx, messages, before = self._ctx, request.messages, self._last_sent()
         system = messages[0].text if messages and messages[0].role == "system" else None
         messages = messages if system is None else messages[1:]
-        now = Sent(ctx.node.id, system, messages, request.tools)
-        parent = ctx.node.parent
+        now, parent = Sent(ctx.node.id, system, messages, request.tools, by_hook), ctx.node.parent
         assert parent is not None
-        sent, by_name = ctx._run.sent, f"#{parent.name}"
-        before = sent.get(parent.id) or sent.get(by_name) or Sent("", None, (), ())
-        sent[parent.id] = sent[by_name] = now
+        ctx._run.sent[parent.id] = ctx._run.sent[f"#{parent.name}"] = now
+        self._shown = request
         kept = len(before.messages)
         if messages[:kept] != before.messages:
             pairs = zip(messages, before.messages, strict=False)
@@ -188,6 +199,10 @@ class Chat:
             specs = ", ".join([tool.translated(_written) for tool in now.tools])
             content["tool_specs"] = Fixed(f"[{specs}]")
         return content, plain
+
+
+def _same_prompt(request: Request, other: Request | None) -> bool:
+    return other is not None and (request.messages, request.tools) == (other.messages, other.tools)
 
 
 def _written(tool: ToolSpec) -> str:

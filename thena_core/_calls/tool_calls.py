@@ -13,7 +13,7 @@ from thena_core._convert.scalars import JSON_SCALARS
 from thena_core._convert.values import copy_json, to_json
 from thena_core._errors import ConfigError, ConversionError, FatalToolError, ToolError, suggest
 from thena_core._plugins.dispatch import around
-from thena_core._runtime.masking import Mask
+from thena_core._runtime.masking import Mask, masked
 from thena_core._types.messages import Message, ToolCall, ToolResult, copy_with, to_content
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Invocation:
         if agent_ctx._watched or agent_ctx._hooks.tool_call or (tool and tool._binding.contexts):
             # A name that the model made up is content, and must not reach observers unmasked.
             self._ctx = agent_ctx._child("tool", call.name if tool else "unknown_tool")
-            self._ctx._subject = (call,)
+            self._ctx._subject, self._ctx._tools = (call,), tools
         self.result = _NOT_RUN
 
     def message(self, author: str) -> Message:
@@ -136,8 +136,8 @@ class Invocation:
         return await value if isawaitable(value) else value
 
     def _describe(self, error: BaseException) -> str:
-        masked = self._ctx._masked(Mask.text, str(error))
-        return f"{type(error).__name__}: {masked}" if masked else type(error).__name__
+        said = masked(self._ctx._mask, Mask.text, str(error))
+        return f"{type(error).__name__}: {said}" if said else type(error).__name__
 
 
 async def _within(tool: Tool, work: Any) -> Any:

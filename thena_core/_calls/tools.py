@@ -6,7 +6,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, Self, get_args, overload
+from typing import TYPE_CHECKING, Any, Self, get_args, overload
 
 import attrs
 
@@ -18,6 +18,9 @@ from thena_core._errors import ConfigError
 from thena_core._runtime.position import Position
 from thena_core._types.provider import ToolSpec
 
+if TYPE_CHECKING:
+    from thena_core._steps.step import Step
+
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _JSON_TYPES = {"string": str, "integer": int, "boolean": bool, "array": list, "object": dict}
 _OPEN_ENDED = {"patternProperties", "allOf", "anyOf", "oneOf", "$ref"}
@@ -25,13 +28,19 @@ _OPEN_ENDED = {"patternProperties", "allOf", "anyOf", "oneOf", "$ref"}
 
 @attrs.frozen(eq=False)
 class Tool:
-    """A tool with a raw JSON Schema. `function` gets the model's arguments by keyword."""
+    """A tool with a raw JSON Schema. `function` gets the model's arguments by keyword.
+
+    A `repeatable` tool may be run again when a crash has hidden its outcome. `step` is the step
+    behind `step.as_tool()`.
+    """
 
     name: str
     description: str
     schema: dict[str, Any]
     function: Callable[..., Any]
     timeout: float | None = attrs.field(default=None, kw_only=True)
+    repeatable: bool = attrs.field(default=False, kw_only=True)
+    step: Step[Any] | None = attrs.field(default=None, kw_only=True, repr=False)
     _binding: _Binding = attrs.field(default=None, kw_only=True, repr=False)
     spec: ToolSpec = attrs.field(init=False, repr=False)
 
@@ -144,10 +153,15 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     timeout: float | None = None,
+    repeatable: bool | None = None,
 ) -> Tool: ...
 @overload
 def tool(
-    *, name: str | None = None, description: str | None = None, timeout: float | None = None
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    timeout: float | None = None,
+    repeatable: bool | None = None,
 ) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(
     function: Callable[..., Any] | None = None,
@@ -156,9 +170,12 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     timeout: float | None = None,
+    repeatable: bool | None = None,
 ) -> Any:
     """Make a tool of a function or a method, with another name, description or a time limit."""
-    again = partial(tool, name=name, description=description, timeout=timeout)
+    again = partial(
+        tool, name=name, description=description, timeout=timeout, repeatable=repeatable
+    )
     if function is None:
         return again
     if not callable(function):
@@ -182,7 +199,9 @@ def tool(
     except ConfigError as error:
         raise ConfigError(f"The tool {name} has no schema for its parameter {error}") from None
     text = written if description is None else description
-    return Tool(name, text, schema, function, timeout=timeout, binding=binding)
+    return Tool(
+        name, text, schema, function, timeout=timeout, repeatable=bool(repeatable), binding=binding
+    )
 
 
 @attrs.frozen

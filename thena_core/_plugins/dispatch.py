@@ -32,6 +32,7 @@ class Hooks:
         self.step = table["thena_step"]
         self.chat = table["thena_chat"]
         self.tool_call = table["thena_tool_call"]
+        self.ask = table["thena_ask"]
         self.redact = table["thena_redact"]
         self.provider = table["thena_provider"]
         self.masked: dict[str, str] = {}  # What these redactors made of texts that runs repeat.
@@ -48,12 +49,17 @@ async def settle(value: Any) -> Any:
     return await value if isawaitable(value) else value
 
 
-async def chain(implementations: list[Implementation], ctx: Context, value: T) -> T:
+async def chain(
+    implementations: list[Implementation],
+    ctx: Context,
+    value: T,
+    check: Callable[[Any], T] | None = None,
+) -> T:
     try:
         for implementation in implementations:
             replacement = await settle(implementation(ctx, value))
             if replacement is not None:
-                value = replacement
+                value = check(replacement) if check else replacement
     except Exception as error:
         blame_hook(ctx, error)
         raise

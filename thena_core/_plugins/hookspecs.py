@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from thena_core._steps.context import Context
     from thena_core._types.messages import ToolCall, ToolResult
     from thena_core._types.provider import Provider, Reply, Request
+    from thena_core._types.result import Pending
     from thena_core._types.trace import Event, Trace
 
 hookimpl = pluggy.HookimplMarker("thena")
@@ -48,6 +49,11 @@ def thena_response(ctx: Context, response: Any) -> Any:
 @hookspec
 def thena_error(ctx: Context, error: Exception) -> Any:
     """first: an agent failed, and a value becomes its answer."""
+
+
+@hookspec
+def thena_ask(ctx: Context, question: Pending) -> Any:
+    """first: `ctx.ask` has no answer yet. A value is the answer, and with none the run pauses."""
 
 
 @hookspec

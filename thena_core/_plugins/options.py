@@ -79,6 +79,7 @@ class Catalog:
             raise ConfigError(
                 f"No plugin named {name!r} is installed. "
                 + suggest(name, self._entries, "Installed")
+                + " Thena's plugins are installed by path or git URL, and never by name."
             )
         claims = sorted({_distribution(entry) for entry in self._entries[name]})
         if unique and len(claims) > 1:

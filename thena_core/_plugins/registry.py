@@ -41,7 +41,7 @@ class Registry:
     def implementations(self, plugins: Sequence[object]) -> dict[str, list[Implementation]]:
         """For each hook its implementations, outermost first, taking all of its arguments."""
         found = [(plugin, hook) for plugin in plugins for hook in self._hooks(plugin)]
-        found.sort(key=lambda each: (_order(each[0]), each[1].rank))
+        found.sort(key=lambda each: (_order(each[0], each[1].attribute), each[1].rank))
         table: dict[str, list[Implementation]] = {name: [] for name in SIGNATURES}
         for plugin, hook in found:
             table[hook.name].append(_taking_all(getattr(plugin, hook.attribute), hook))
@@ -123,8 +123,8 @@ def _is_generator(function: object) -> bool:
     return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
 
 
-def _order(plugin: object) -> float:
-    order = getattr(plugin, "order", 0)
+def _order(plugin: object, method: str) -> float:
+    order = getattr(plugin, "hook_order", {}).get(method, getattr(plugin, "order", 0))
     if not isinstance(order, int | float):
         raise ConfigError(
             f"{type(plugin).__name__}.order places it among plugins: make it a number."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import attrs
@@ -17,10 +17,12 @@ from thena_core._types.provider import ToolSpec
 from thena_core._types.resources import Resources
 from thena_core._types.result import Pending, Status
 from thena_core._types.state import State
-from thena_core._types.usage import Meter
+from thena_core._types.usage import Meter, Usage
 
 
 class Ending(NamedTuple):
+    """How a node or a run ends. `error` is set when it fails."""
+
     status: Status
     reason: str | None = None
     error: BaseException | None = None
@@ -33,6 +35,7 @@ class Sent(NamedTuple):
     system: str | None
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...]
+    by_hook: bool = False
 
 
 @attrs.define(eq=False, repr=False)
@@ -57,7 +60,7 @@ class Branch:
 class Execution:
     id: str
     data: Any
-    answers: Mapping[str, Any]
+    answers: dict[str, Any]
     provider: Any
     plugins: PluginSet
     resources: Resources
@@ -65,6 +68,7 @@ class Execution:
     loop: asyncio.AbstractEventLoop
     feed: Feed | None
     meter: Meter = attrs.Factory(Meter)
+    earlier_usage: Usage | None = None
     locals: dict[Hashable, Any] = attrs.Factory(dict)
     call_ids: set[str] = attrs.Factory(set)
     sent: dict[str, Sent] = attrs.Factory(dict)
@@ -72,6 +76,10 @@ class Execution:
     hook_failures: list[Exception] = attrs.Factory(list)
     ending: Ending | None = None
     finished: bool = False
+
+    def usage(self) -> Usage:
+        usage = self.meter.read()
+        return usage if self.earlier_usage is None else self.earlier_usage + usage
 
     def end(self, ending: Ending) -> None:
         """Let nothing new start. The first reason is the one that counts."""

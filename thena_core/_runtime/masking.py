@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from thena_core._convert.values import to_json
-from thena_core._errors import ConversionError
+from thena_core._errors import ConversionError, log_failure
+from thena_core._plugins.dispatch import Hooks
 from thena_core._plugins.registry import Implementation
+from thena_core._plugins.scopes import PluginSet
 from thena_core._types.messages import Image, Message, ToolCall
 
 _MAX_FIXED = 64
@@ -112,6 +114,28 @@ class Mask:
             return json.loads(masked)
         except ValueError:
             return masked
+
+
+def mask_for(plugins: PluginSet, hooks: Hooks) -> Mask | None:
+    """`None` when nothing can mask."""
+    if plugins.raw or hooks.redact:
+        return Mask([] if plugins.raw else hooks.redact, hooks.masked)
+    return None
+
+
+def masked(mask: Mask | None, show: Callable[..., Any], *values: Any) -> Any:
+    """`show(mask, *values)`, or `None` when nothing can mask."""
+    try:
+        return mask and show(mask, *values)
+    except Exception as error:
+        # Only the type: the message or the traceback could quote the secret.
+        log_failure(f"Masking failed with {type(error).__name__}, so content is left out")
+        return None
+
+
+def redacted(mask: Mask | None, text: str) -> str:
+    shown = masked(mask, Mask.text, text)
+    return "[hidden]" if shown is None else str(shown)
 
 
 def placeholder(value: object) -> str:

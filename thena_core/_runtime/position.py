@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from thena_core._errors import LimitError, log_failure
+from thena_core._errors import LimitError
 from thena_core._plugins.dispatch import Hooks, notify_event
 from thena_core._runtime.execution import Execution
-from thena_core._runtime.masking import Mask
+from thena_core._runtime.masking import Mask, mask_for, masked, redacted
 from thena_core._types.result import Status
 from thena_core._types.trace import Event, Kind, Node, Phase
 from thena_core._types.usage import Meter, Usage
@@ -54,12 +54,9 @@ class Position:
                 raise LimitError(
                     f"{name!r} is more than {MAX_NESTING} steps deep. Does it recurse?"
                 )
-        if parent and parent._hooks is hooks:
-            self._mask: Mask | None = parent._mask
-        elif run.plugins.raw or hooks.redact:
-            self._mask = Mask([] if run.plugins.raw else hooks.redact, hooks.masked)
-        else:
-            self._mask = None
+        self._mask: Mask | None = (
+            parent._mask if parent and parent._hooks is hooks else mask_for(run.plugins, hooks)
+        )
         self._watched = bool(self._sinks or hooks.event)
 
     @property
@@ -85,22 +82,12 @@ class Position:
 
     def redact(self, text: str) -> str:
         """`text` as observers may see it: masked, or `"[hidden]"` when nothing can mask it."""
-        masked = self._masked(Mask.text, text)
-        return "[hidden]" if masked is None else str(masked)
+        return redacted(self._mask, text)
 
     def charge(self, usage: Usage) -> None:
         """Count usage that the kernel did not see, such as a paid API that a tool called."""
         for meter in self._meters:
             meter.add(usage)
-
-    def _masked(self, show: Callable[..., Any], *values: Any) -> Any:
-        """`show(mask, *values)`, or `None` when nothing can mask."""
-        try:
-            return self._mask and show(self._mask, *values)
-        except Exception as error:
-            # Only the type: the message or the traceback could quote the secret.
-            log_failure(f"Masking failed with {type(error).__name__}, so content is left out")
-            return None
 
     def _listen(self, sink: Callable[[Event], None]) -> None:
         self._sinks += (sink,)
@@ -130,7 +117,7 @@ class Position:
         *outcome: Any,
     ) -> None:
         """`plain` is content of the kernel's own making, which needs no masking."""
-        shown = self._masked(Mask.event, notes, content)
+        shown = masked(self._mask, Mask.event, notes, content)
         if shown is None:
             event = self._event(phase, {}, None, *outcome)
         else:

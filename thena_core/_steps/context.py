@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, overload
 
 import attrs
 from typing_extensions import TypeVar
 
 from thena_core._calls.chat import Chat, resolve_provider
+from thena_core._calls.tools import Tool
 from thena_core._convert.values import copy_json, to_json
 from thena_core._errors import ConfigError, Paused, Stopped
-from thena_core._plugins.dispatch import Hooks
+from thena_core._plugins.dispatch import Hooks, first, settle
 from thena_core._runtime.execution import Branch, Ending, Execution
 from thena_core._runtime.position import Position
 from thena_core._steps.forks import Map, run_child
@@ -31,6 +32,8 @@ T = TypeVar("T")
 Data_co = TypeVar("Data_co", covariant=True, default=Any)
 Shared = TypeVar("Shared", default=Any)
 
+_UNSET = object()
+
 
 class Context(Position, Generic[Data_co, Shared]):
     """One node's view of the run. Thena makes these; `Context[Data, Shared]` types them."""
@@ -39,7 +42,11 @@ class Context(Position, Generic[Data_co, Shared]):
     """The nearest workflow's `shared` object."""
     agent: Agent[Any] | None
     """The agent whose node, model call or tool call this is."""
+    step: Step[Any]
+    """The step whose node, model call or tool call this is."""
     _branch: Branch
+    _tools: Mapping[str, Tool]
+    _restored = False
     _subject: tuple[object, ...] = ()
     _pauses = 0
 
@@ -70,7 +77,28 @@ class Context(Position, Generic[Data_co, Shared]):
     @property
     def usage(self) -> Usage:
         """What the whole run has used so far. Calls count when they start."""
-        return self._run.meter.read()
+        return self._run.usage()
+
+    @property
+    def earlier_usage(self) -> Usage | None:
+        """The part of `usage` that was restored from an earlier attempt at this run."""
+        return self._run.earlier_usage
+
+    @property
+    def tool(self) -> Tool | None:
+        """The tool of this tool call."""
+        call = self._call()
+        return self._tools.get(call.name) if call else None
+
+    @property
+    def answers(self) -> dict[str, Any]:
+        """The answers that the run was given or has asked for, by pending id."""
+        return self._run.answers
+
+    @property
+    def pending(self) -> tuple[Pending, ...]:
+        """The questions that the run has paused for so far."""
+        return tuple(self._run.pending)
 
     @property
     def resources(self) -> Resources:
@@ -141,23 +169,60 @@ class Context(Position, Generic[Data_co, Shared]):
         self._run.end(Ending("stopped" if error is None else "failed", reason, error))
         raise Stopped(reason)
 
+    def ending(self, error: BaseException) -> Ending:
+        """What it means that `error` came out of `call_next`: a stop, a pause or a failure."""
+        return self._run.ending_for(error)
+
     def pause(self, info: Any = None) -> Any:
         """Return the answer that the run was given for this place, or pause the run to ask."""
-        call = next((each for each in self._subject if isinstance(each, ToolCall)), None)
-        self._pauses += 1
-        question = f"{self.node.id}?{self._pauses}"
-        if call:
-            from hashlib import sha256
+        return self._answer_to(self._question(info))
 
-            # An answer is for these arguments, and must not fit a call with others.
-            signature = to_json([call.name, sorted(call.arguments.items())])
-            question += f"-{sha256(signature.encode(errors='surrogatepass')).hexdigest()[:16]}"
-        if question in self._run.answers:
-            return self._run.answers[question]
-        tool, arguments = (call.name, copy_json(call.arguments)) if call else (None, None)
-        self._run.pending.append(Pending(id=question, tool=tool, arguments=arguments, info=info))
-        self.note(paused_for=info)
-        raise Paused(question)
+    async def ask(self, info: Any = None, ask: Callable[[Pending], Any] | None = None) -> Any:
+        """`pause`, unless `ask(question)`, or without it a `thena_ask` hook, gives an answer."""
+        question = self._question(info)
+        if question.id not in self.answers:
+            answer = await (
+                settle(ask(question)) if ask else first(self._hooks.ask, self, question)
+            )
+            if answer is not None:
+                self.answers[question.id] = answer
+        return self._answer_to(question)
+
+    def restore(
+        self, *, prompt: object = _UNSET, output: object = _UNSET, usage: Usage | None = None
+    ) -> None:
+        """Put back what an earlier attempt at this run had. The history is yours to restore.
+
+        `output` is this step's, in place of running it. `usage` is the whole run's.
+        """
+        if prompt is not _UNSET:
+            self._branch.prompt = prompt
+        if output is not _UNSET:
+            self._branch.output, self._restored = output, True
+        if usage is not None:
+            self._run.earlier_usage = usage
+
+    def _call(self) -> ToolCall | None:
+        return next((each for each in self._subject if isinstance(each, ToolCall)), None)
+
+    def _question(self, info: Any) -> Pending:
+        self._pauses += 1
+        question, call = f"{self.node.id}?{self._pauses}", self._call()
+        if call is None:
+            return Pending(id=question, tool=None, arguments=None, info=info)
+        from hashlib import sha256
+
+        # An answer is for these arguments, and must not fit a call with others.
+        signature = to_json([call.name, sorted(call.arguments.items())])
+        question += f"-{sha256(signature.encode(errors='surrogatepass')).hexdigest()[:16]}"
+        return Pending(id=question, tool=call.name, arguments=copy_json(call.arguments), info=info)
+
+    def _answer_to(self, question: Pending) -> Any:
+        if question.id in self.answers:
+            return self.answers[question.id]
+        self._run.pending.append(question)
+        self.note(paused_for=question.info)
+        raise Paused(question.id)
 
     def __repr__(self) -> str:
         return f"<Context {self.node.id}>"
@@ -165,6 +230,7 @@ class Context(Position, Generic[Data_co, Shared]):
     def _child(self, kind: Kind, name: str) -> Context:
         child: Context = Context(self._run, self, kind, name, self._hooks)
         child.shared, child.agent, child._branch = self.shared, self.agent, self._branch
+        child.step = self.step
         return child
 
     def _for_step(self, step: Step[Any], branch: Branch) -> Context:
@@ -179,4 +245,5 @@ def step_context(
     hooks: Hooks = run.plugins.for_agent(step, plugins) if plugins else run.plugins.hooks
     ctx: Context = Context(run, parent, step._kind, step.name, hooks)
     ctx.shared, ctx.agent, ctx._branch = parent.shared if parent else None, None, branch
+    ctx.step = step
     return ctx

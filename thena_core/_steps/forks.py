@@ -41,7 +41,9 @@ class Fork:
         history = [] if self._private and prompt is not None else list(start.history)
         if prompt is not None:
             history.append(Message(role="user", content=prompt_content(prompt)))
-        self.branch.state = State(history, list(start.tasks), list(start.memory))
+        self.branch.state = State(
+            history, list(start.tasks), list(start.memory), dict(start.extras)
+        )
         return await run_step(self._step, self._ctx, prompt)
 
     def join(self) -> None:
@@ -53,6 +55,9 @@ class Fork:
         merge(target.memory, start.memory, end.memory)
         if not self._private:
             merge(target.history, start.history, end.history)
+            for key in start.extras.keys() - end.extras.keys():
+                target.extras.pop(key, None)
+            target.extras |= {k: v for k, v in end.extras.items() if v is not start.extras.get(k)}
 
 
 async def run_child(ctx: Context, step: StepLike[T], prompt: object) -> T:

@@ -45,7 +45,11 @@ class Step(Generic[Output_co]):
             "required": ["prompt"],
             "additionalProperties": False,
         }
-        return Tool(self.name, description, schema, call)
+        return Tool(self.name, description, schema, call, repeatable=True, step=self)
+
+    def walk(self) -> Iterator[Step[Any]]:
+        """This step and those that are written into it. What a function will run is not known."""
+        yield self
 
     async def _execute(self, ctx: Context) -> Output_co:
         raise NotImplementedError
@@ -55,9 +59,6 @@ class Step(Generic[Output_co]):
 
     def _plugins(self) -> Sequence[object]:
         return ()
-
-    def _descendants(self) -> Iterator[Step[Any]]:
-        yield self
 
 
 @attrs.frozen(eq=False)
@@ -166,6 +167,8 @@ async def _hooked(step: Step[Any], ctx: Context) -> Any:
         return produced
 
     output = await around(ctx._hooks.step, ctx, perform)
+    if produced is _NOTHING and ctx._restored:
+        return ctx.output
     if produced is not _NOTHING:
         if output is produced or output is None:
             return produced

@@ -27,9 +27,10 @@ class _Composite(Step[Output_co]):
     def __repr__(self) -> str:
         return f"<{self._kind} {self.name}: {', '.join(step.name for step in self.steps)}>"
 
-    def _descendants(self) -> Iterator[Step[Any]]:
+    def walk(self) -> Iterator[Step[Any]]:
+        yield self
         for step in self.steps:
-            yield from step._descendants()
+            yield from step.walk()
 
 
 async def _in_sequence(ctx: Context, steps: Iterable[Step[Any]]) -> Any:
@@ -89,6 +90,10 @@ class _Loop(_Composite):
     until: Callable[[Context], object]
     max_iterations: int
     on_exhausted: Step[Any] | None
+
+    def walk(self) -> Iterator[Step[Any]]:
+        yield from super().walk()
+        yield from self.on_exhausted.walk() if self.on_exhausted else ()
 
     async def _execute(self, ctx: Context) -> Any:
         for number in range(1, self.max_iterations + 1):

@@ -17,17 +17,25 @@ FORMAT_VERSION = 1
 
 @attrs.define
 class State:
-    """`history` is the conversation. `tasks` and `memory` are listed in the system message."""
+    """`history` is the conversation. `tasks` and `memory` are listed in the system message.
+
+    `extras` is where plugins keep JSON values with a conversation. No model reads it. Copies
+    share its values, so replace a value and do not change it in place.
+    """
 
     history: list[Message] = attrs.field(factory=list)
     tasks: list[str] = attrs.field(factory=list)
     memory: list[str] = attrs.field(factory=list)
+    extras: dict[str, Any] = attrs.field(factory=dict)
 
     def copy(self) -> State:
-        return State(list(self.history), list(self.tasks), list(self.memory))
+        return State(list(self.history), list(self.tasks), list(self.memory), dict(self.extras))
 
     def to_json(self) -> str:
-        return to_json({"version": FORMAT_VERSION, **attrs.asdict(self, recurse=False)})
+        fields = attrs.asdict(self, recurse=False)
+        if not self.extras:
+            del fields["extras"]
+        return to_json({"version": FORMAT_VERSION, **fields})
 
     @classmethod
     def from_json(cls, text: str | bytes) -> State:

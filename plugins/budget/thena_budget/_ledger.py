@@ -29,7 +29,7 @@ class Account:
 
     def __init__(self, ledger: Ledger, ctx: Context) -> None:
         self._ledger, self._ctx = ledger, ctx
-        self._charged = ctx.usage
+        self._charged = _spent(ctx)
         self._estimates: list[Usage] = []
         self._writes: set[asyncio.Task[None]] = set()
 
@@ -65,7 +65,7 @@ class Account:
         return reply
 
     async def _charge(self) -> None:
-        now, before = self._ctx.usage, self._charged
+        now, before = _spent(self._ctx), self._charged
         if now != before or self._estimates:
             usage = sum(self._estimates, _difference(now, before))
             self._charged, self._estimates = now, []
@@ -84,6 +84,11 @@ class Account:
                 await asyncio.wait(self._writes)
         for write in self._writes:
             write.result()
+
+
+def _spent(ctx: Context) -> Usage:
+    """What an earlier attempt at this run used was charged then."""
+    return _difference(ctx.usage, ctx.earlier_usage) if ctx.earlier_usage else ctx.usage
 
 
 def _difference(now: Usage, before: Usage) -> Usage:
