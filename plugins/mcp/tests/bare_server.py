@@ -41,7 +41,8 @@ def call(name, arguments):
         names[:] = arguments["names"]
         send(method="notifications/tools/list_changed")
     answer = dict(os.environ, cwd=os.getcwd()) if name == "env" else {"tool": name, **arguments}
-    text = "x" * arguments["size"] if name == "big" else json.dumps(answer)
+    letter = chr(arguments.get("code", ord("x")))
+    text = letter * arguments["size"] if name == "big" else json.dumps(answer)
     return {"content": [{"type": "text", "text": text}]}
 
 

@@ -1,4 +1,4 @@
-"""Prints the host's CPU time for MCP calls and tool lists: `python plugins/mcp/tests/measure.py`."""
+"""Prints the CPU time that MCP calls and tool lists cost the host. Run it with Python."""
 
 import asyncio
 import json

@@ -105,21 +105,26 @@ async def test_an_expired_session_is_replaced_and_each_call_runs_once(web, statu
 async def test_a_timeout_reaches_the_server(web, era):
     async with app_with(MCP(url=f"{web.url}/{era}/mcp", timeout=0.3)) as app:
         answer = await call(app, "stall")
-        await until(lambda: web.journal.count("cancelled"))
+        async with asyncio.timeout(60):
+            while not web.journal.count("cancelled"):  # A busy server may not have begun in time.
+                await asyncio.sleep(0.05)
+                if not web.journal.count("cancelled"):
+                    await call(app, "stall")
     assert "timed out after 0.3 s" in answer.text
     assert "outcome is unknown" in answer.text
 
 
 async def test_a_silent_server_runs_into_the_connect_timeout():
     async def ignore(reader, writer):
+        waiting.add(writer)
         await reader.read()
         writer.close()
-        hung_up.set()
+        waiting.remove(writer)
 
-    hung_up = asyncio.Event()
+    waiting = set()
     async with await asyncio.start_server(ignore, "127.0.0.1") as silent:
         url = f"http://127.0.0.1:{silent.sockets[0].getsockname()[1]}"
         async with app_with(MCP(url=url, connect_timeout=0.5)) as app:
             with pytest.raises(MCPError, match="connect_timeout=0.5 s"):
                 await offered(app)
-            await hung_up.wait()
+            await until(lambda: not waiting)

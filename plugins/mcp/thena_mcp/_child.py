@@ -61,12 +61,10 @@ class Child:
     def kill(self) -> None:
         self._signal(signal.SIGKILL)
         if self._guard:
-            self._guard.kill()
-        for process in filter(None, (self.process, self._guard)):
-            with suppress(TimeoutExpired):  # One that runs as another user ignores us.
-                process.wait(_TERM_SECONDS)
-            for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
-                pipe.close()
+            with self._guard:
+                self._guard.kill()
+        with suppress(TimeoutExpired):  # One that runs as another user ignores us.
+            self.process.wait(_TERM_SECONDS)
 
     def _signal(self, number: int) -> bool:
         try:

@@ -41,23 +41,27 @@ class Stdio(Wire):
             return
         loop = asyncio.get_running_loop()
         child = self._child = self._start()
-        process, reader = child.process, asyncio.StreamReader(MAX_MESSAGE_BYTES)
+        reader = asyncio.StreamReader(MAX_MESSAGE_BYTES)
+        # A pipe that is given to the loop is the loop's to close: uvloop would close it twice.
+        pipes: list[Any] = [child.process.stdin, child.process.stdout, child.process.stderr]
         async with AsyncExitStack() as stack:
-            stack.callback(child.kill)  # It never waits, so no cancellation can cut it short.
-            errors, printed = await loop.connect_read_pipe(lambda: _Output(self), process.stderr)
+            stack.callback(child.kill)  # It awaits nothing, so no cancellation can cut it short.
+            stack.callback(lambda: [pipe.close() for pipe in pipes])
+            errors, printed = await loop.connect_read_pipe(lambda: _Output(self), pipes.pop())
             stack.callback(errors.close)
             protocol = asyncio.StreamReaderProtocol(reader)
-            stdout, _ = await loop.connect_read_pipe(lambda: protocol, process.stdout)
+            stdout, _ = await loop.connect_read_pipe(lambda: protocol, pipes.pop())
             stack.callback(stdout.close)
-            stdin, _ = await loop.connect_write_pipe(asyncio.Protocol, process.stdin)
+            stdin, _ = await loop.connect_write_pipe(asyncio.Protocol, pipes.pop())
             stack.callback(loop.create_task(self._watch(child, stdout)).cancel)
             try:
                 streams = _Streams(self, reader, stdin)
                 yield nullcontext((streams, streams))
             finally:
+                hung_up_first = self.ended.is_set()
                 if not stdin.is_closing():
                     stdin.abort()
-                if (code := await child.stop()) is not None:
+                if (code := await child.stop()) is not None and hung_up_first:
                     self.status = self.status or f"it exited with code {code}"
                 await asyncio.wait([printed.closed], timeout=_POLL_SECONDS)
 
