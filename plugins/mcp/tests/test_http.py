@@ -2,10 +2,12 @@ import asyncio
 import base64
 import json
 import logging
+import ssl
 import traceback
 
 import httpx2
 import pytest
+import trustme
 from mcp_kit import app_with, call, offered, until
 from standin import closed_port
 
@@ -57,6 +59,24 @@ async def test_a_redirect_is_followed_within_the_origin_only(web, bystander):
             await offered(app)
     assert KEY not in str(caught.value)
     assert not visits
+
+
+async def test_a_certificate_is_checked(tmp_path):
+    async def refuse(reader, writer):
+        await reader.readuntil(b'"params"')
+        writer.write(b"HTTP/1.1 402 Pay\r\ncontent-length: 0\r\nconnection: close\r\n\r\n")
+        writer.close()
+
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(pem := tmp_path / "ca.pem")
+    outcomes = {None: "CERTIFICATE_VERIFY_FAILED", "none.pem": "cannot be read", pem: "HTTP 402"}
+    async with await asyncio.start_server(refuse, "127.0.0.1", ssl=context) as server:
+        url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        for ca_file, told in outcomes.items():
+            async with app_with(MCP(url=url, ca_file=ca_file)) as app:
+                with pytest.raises(MCPError, match=told):
+                    await offered(app)
 
 
 async def test_proxy_variables_are_not_read(web, bystander, monkeypatch):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -51,7 +52,7 @@ class _Route(httpx2.AsyncHTTPTransport):
 
     def __init__(self, wire: Http, url: httpx2.URL) -> None:
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=20)
-        super().__init__(trust_env=False, limits=limits)
+        super().__init__(verify=_trusted(wire.server.ca_file), trust_env=False, limits=limits)
         self._wire, self._url = wire, url.copy_with(userinfo=b"")
         self.stand_in = self._url.copy_with(raw_path=b"/-hidden-", fragment=None)
 
@@ -94,6 +95,13 @@ class _Route(httpx2.AsyncHTTPTransport):
             self._wire.ended.set()
         await response.aclose()
         raise Refused(_status(response), status)
+
+
+def _trusted(ca_file: str | None) -> ssl.SSLContext | bool:
+    try:
+        return ssl.create_default_context(cafile=ca_file) if ca_file else True
+    except OSError as error:
+        raise OSError(f"its ca_file {ca_file!r} cannot be read ({error.strerror})") from None
 
 
 def _status(response: httpx2.Response) -> str:

@@ -46,6 +46,7 @@ class MCP:
         cwd: str | Path | None = None,
         url: str | None = None,
         headers: Mapping[str, str] | None = None,
+        ca_file: str | Path | None = None,
         prefix: str | None = None,
         allow: Sequence[str] | None = None,
         timeout: float = 120,
@@ -57,7 +58,7 @@ class MCP:
             raise ConfigError("Give MCP the arguments after the command or in args=, not both.")
         one: dict[str, Any] = {"command": command, "args": arguments or args or None}
         one |= {"env": env, "cwd": cwd, "url": url, "headers": headers}
-        one |= {"prefix": prefix, "allow": allow}
+        one |= {"ca_file": ca_file, "prefix": prefix, "allow": allow}
         one = {name: value for name, value in one.items() if value is not None}
         shared: dict[str, Any] = {"timeout": timeout, "connect_timeout": connect_timeout}
         self._written = one | shared | {"mcpServers": mcpServers, "variables": variables}

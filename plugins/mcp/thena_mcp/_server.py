@@ -26,6 +26,7 @@ class Server:
     cwd: str | None = attrs.field(repr=False)
     url: httpx2.URL | None = attrs.field(repr=False)
     headers: dict[str, str] = attrs.field(repr=False)
+    ca_file: str | None = attrs.field(repr=False)
     prefix: str
     allow: tuple[str, ...] | None
     timeout: float
@@ -49,7 +50,7 @@ class Server:
             command, url = "", command
         if bool(command.strip()) == bool(url):
             raise ConfigError('give either a command, as in MCP("uvx", "a-server"), or a url=.')
-        for key in ("args", "env", "cwd") if url else ("headers",):
+        for key in ("args", "env", "cwd") if url else ("headers", "ca_file"):
             if settings.get(key):
                 raise ConfigError(f"{key} is for a server with a {'command' if url else 'url'}.")
         address = _address(url) if url else None
@@ -65,6 +66,7 @@ class Server:
             cwd=_text("cwd", settings.get("cwd", "")) or None,
             url=address,
             headers=_headers(_pairs("headers", settings.get("headers", {}))),
+            ca_file=_text("ca_file", settings.get("ca_file", "")) or None,
             prefix=prefix + "_" if prefix[-1:].isalnum() else prefix,
             allow=_texts("allow", settings["allow"]) if "allow" in settings else None,
             timeout=_seconds("timeout", settings["timeout"]),
