@@ -44,6 +44,18 @@ def _reply(text: str = "", *calls: ToolCall, **fields: Any) -> Reply:
     return Reply(message=message, usage=Usage(input_tokens=41, output_tokens=7), **fields)
 
 
+def _request(provider: Provider, **fields: Any) -> Request:
+    """With the provider's own sampling merged in, as the kernel would."""
+    request, own = Request(**fields), getattr(provider, "sampling", None)
+    return attrs.evolve(request, sampling=request.sampling.over(own)) if own else request
+
+
+def _words(text: str) -> str:
+    """Real models add a capital or a full stop."""
+    return text.strip().rstrip(".!").lower()
+
+
+_FAREWELL = "see you next week"
 _SENTENCE = "one two three four five six"
 _CALL = ToolCall(id="call00001", name="get_weather", arguments={"city": "Paris"})
 
@@ -69,7 +81,7 @@ class ProviderSuite:
         """What the provider makes of `reply`, as the answer to a conversation that has `before`."""
         messages = [*before, Message(role="user", content=self.prompt_for(reply))]
         async with self.serving(reply) as provider, Resources() as resources:
-            request = Request(messages=messages, resources=resources, **fields)
+            request = _request(provider, messages=messages, resources=resources, **fields)
             sent = to_json(request)
             answer = await provider.chat(request)
         assert to_json(request) == sent, "The provider changed the request that it was given."
@@ -86,14 +98,14 @@ class ProviderSuite:
     @in_a_loop
     async def test_text(self) -> None:
         answer = await self.ask(_reply(_SENTENCE), Message(role="system", content="Be exact."))
-        assert (answer.message.text.strip(), answer.finish_reason) == (_SENTENCE, "stop"), answer
+        assert (_words(answer.message.text), answer.finish_reason) == (_SENTENCE, "stop"), answer
         assert not answer.message.tool_calls, answer
 
     @in_a_loop
     async def test_a_stream_adds_up_to_the_text(self) -> None:
         deltas: list[str] = []
         answer = await self.ask(_reply(_SENTENCE), on_text=deltas.append)
-        assert answer.message.text.strip() == _SENTENCE, answer
+        assert _words(answer.message.text) == _SENTENCE, answer
         assert "".join(deltas) == answer.message.text, deltas
         assert len(deltas) > 1, "The text must be passed to on_text as it arrives."
 
@@ -124,7 +136,8 @@ class ProviderSuite:
 
     @in_a_loop
     async def test_a_tool_loop_that_is_stored_and_continued(self) -> None:
-        call, report, after = _reply("", _CALL), _reply("18C and cloudy in Paris"), _reply("bye")
+        call, report = _reply("", _CALL), _reply("18C and cloudy in Paris")
+        after = _reply(_FAREWELL)
         async with self.serving(call, report, after) as provider:
             agent = Agent("forecaster", provider=provider, tools=[get_weather], max_turns=2)
             async with Thena(attrs.evolve(agent, tool_choice="required")) as app:
@@ -133,7 +146,7 @@ class ProviderSuite:
             async with Thena(agent) as app:
                 state = State.from_json(first.state.to_json())
                 second = await app.run(self.prompt_for(after), state=state)
-            assert "bye" in second.output, second.state
+            assert _FAREWELL in second.output.lower(), second.state
 
     @in_a_loop
     async def test_typed_output(self) -> None:
@@ -160,16 +173,16 @@ class ProviderSuite:
         ]
         for tools in ([tool(get_weather).spec], []):
             answer = await self.ask(_reply(_SENTENCE), *history, tools=tools)
-            assert answer.message.text.strip() == _SENTENCE, answer
+            assert _words(answer.message.text) == _SENTENCE, answer
 
     @in_a_loop
     async def test_a_stream_can_be_cancelled_and_the_next_call_is_its_own(self) -> None:
-        long, short = _reply(" ".join([_SENTENCE] * 5)), _reply("bye")
+        long, short = _reply(" ".join([_SENTENCE] * 5)), _reply(_FAREWELL)
         async with self.serving(long, short) as provider, Resources() as resources:
 
             def request(reply: Reply, **fields: Any) -> Request:
                 prompt = Message(role="user", content=self.prompt_for(reply))
-                return Request(messages=[prompt], resources=resources, **fields)
+                return _request(provider, messages=[prompt], resources=resources, **fields)
 
             def cancel(_: str) -> None:
                 task.cancel()
@@ -178,4 +191,4 @@ class ProviderSuite:
             await asyncio.wait([task])
             assert task.cancelled(), "The provider must let a CancelledError by."
             answer = await provider.chat(request(short))
-        assert answer.message.text.strip() == "bye", answer
+        assert _words(answer.message.text) == _FAREWELL, answer
