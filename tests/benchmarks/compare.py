@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from floor import INSTRUCTIONS, Floor, make_tools
 
+from thena_anthropic import Anthropic
 from thena_core import Agent, Thena
 from thena_ollama import Ollama
 from thena_openai import OpenAI
@@ -39,7 +40,8 @@ WORK = {
     "20,000 tokens": Work(runs=3, turns=0, tokens=20_000),
 }
 # Each way in, and the floor that it is held against.
-WAYS = {"run": "floor", "run_sync": "floor", "ollama": "floor", "start": "streaming floor"}
+WAYS = dict.fromkeys(["run", "run_sync", "ollama", "responses", "anthropic"], "floor")
+WAYS |= dict.fromkeys(["start", "responses, start", "anthropic, start"], "streaming floor")
 
 
 async def measure(url, work, rounds):
@@ -48,6 +50,8 @@ async def measure(url, work, rounds):
     provider = OpenAI("m", base_url=f"{url}/v1")
     agent = Agent("a", provider=provider, instructions=INSTRUCTIONS, tools=tools, max_turns=1000)
     floor, app, ollama = Floor(url, tools), Thena(agent), Ollama("m", base_url=url)
+    responses = OpenAI("m", base_url=f"{url}/v1", api="responses")
+    anthropic = Anthropic("claude", base_url=url)
     shares = [range(max(1, work.runs // work.at_once))] * work.at_once
 
     async def run(**options):
@@ -55,8 +59,8 @@ async def measure(url, work, rounds):
         assert result.usage.tool_calls == work.turns
         return result.output
 
-    async def start():
-        return "".join([text async for text in app.start(prompt).text()])
+    async def start(**options):
+        return "".join([text async for text in app.start(prompt, **options).text()])
 
     async def repeat(once, share):
         for _ in share:
@@ -78,8 +82,12 @@ async def measure(url, work, rounds):
         "run": partial(in_tasks, run),
         "run_sync": in_threads,
         "ollama": partial(in_tasks, partial(run, provider=ollama)),
+        "responses": partial(in_tasks, partial(run, provider=responses)),
+        "anthropic": partial(in_tasks, partial(run, provider=anthropic)),
         "streaming floor": partial(in_tasks, partial(floor.run, prompt, True)),
         "start": partial(in_tasks, start),
+        "responses, start": partial(in_tasks, partial(start, provider=responses)),
+        "anthropic, start": partial(in_tasks, partial(start, provider=anthropic)),
     }
     seconds = {name: [] for name in contenders}
     async with app, floor.session:
