@@ -178,6 +178,17 @@ async def test_the_option_configures_provider_strings_with_or_without_v1(ending)
     assert (body["model"], body["max_tokens"]) == ("m", 22_000)
 
 
+@pytest.mark.parametrize(("thinking", "kind"), [(True, "adaptive"), ({"type": "new"}, "new")])
+async def test_the_option_takes_each_form_of_thinking_and_a_refusal_names_the_others(
+    thinking, kind
+):
+    async with Server(refusal(f"{kind} thinking is not supported on this model")) as server:
+        settings = {"base_url": server.url, "thinking": thinking, "cache": "1h"}
+        with pytest.raises(ProviderError, match="older ones a budget"):
+            await run(Agent("a", provider="anthropic:m"), anthropic=settings)
+    assert server.bodies[0]["thinking"]["type"] == kind
+
+
 async def test_nothing_goes_to_anthropic_without_a_key(monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "from-the-environment")
     async with Server() as proxy:
@@ -199,6 +210,7 @@ async def test_a_foreign_history_is_made_acceptable(choice, streamed):
     ids = ["functions.add:0", "functions.add.0", "call_3"]
     calls = [ToolCall(id=each, name="made up!", arguments={"a": 10**30}) for each in ids]
     body = await body_for(
+        Message(role="assistant", content=""),
         Message(role="system", content="rules"),
         Message(role="assistant", content="trimmed"),
         Message(role="user", content=["look", " ", Image(b"a")]),

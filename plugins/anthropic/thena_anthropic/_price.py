@@ -14,20 +14,26 @@ _CHEAPER_READS = {r"(fable|mythos)-5[-.][12]\b": 0.025, r"(opus|sonnet)-5[-.]5\b
 
 @attrs.frozen(kw_only=True)
 class _Completed(Price):
-    """It keeps what was given, since a copy of the provider may have another model."""
+    """It knows which rates were filled in, since a copy of the provider may have another model."""
 
-    given: Price = attrs.field(repr=False)
+    filled_read: float | None = attrs.field(repr=False)
+    filled_write: float | None = attrs.field(repr=False)
 
 
 def with_cache_rates(price: Price, model: str, *, for_an_hour: bool) -> Price:
     """`price`, with the published rates for the cache where it has none."""
-    given = price.given if isinstance(price, _Completed) else price
-    read = next((rate for name, rate in _CHEAPER_READS.items() if re.search(name, model)), _READ)
-    write = _WRITE_FOR_AN_HOUR if for_an_hour else _WRITE
+    read, write = price.cached_input, price.cache_write
+    if isinstance(price, _Completed):
+        read = None if read == price.filled_read else read
+        write = None if write == price.filled_write else write
+    rates = (rate for name, rate in _CHEAPER_READS.items() if re.search(name, model))
+    usual_read = price.input * next(rates, _READ)
+    usual_write = price.input * (_WRITE_FOR_AN_HOUR if for_an_hour else _WRITE)
     return _Completed(
-        input=given.input,
-        output=given.output,
-        cached_input=given.input * read if given.cached_input is None else given.cached_input,
-        cache_write=given.input * write if given.cache_write is None else given.cache_write,
-        given=given,
+        input=price.input,
+        output=price.output,
+        cached_input=usual_read if read is None else read,
+        cache_write=usual_write if write is None else write,
+        filled_read=usual_read if read is None else None,
+        filled_write=usual_write if write is None else None,
     )

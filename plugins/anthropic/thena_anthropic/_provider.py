@@ -81,6 +81,8 @@ class Anthropic(HttpProvider):
         super().advise(error)
         if error.status == 404:
             error.advise("Check the model's name, and base_url, the address before /v1/messages.")
+        elif self.thinking is not None and re.search("thinking.*not supported", str(error)):
+            error.advise("Newer models take thinking=True, and older ones a budget of tokens.")
         elif error.status == 413 or "prompt is too long" in str(error):
             error.advise("Send less: a shorter history, smaller tool results or fewer images.")
 

@@ -69,9 +69,12 @@ class ReplyReader:
             self._open(document["index"], document["content_block"])
         elif kind == "message_delta":
             # Its counts are totals, and those that it leaves out stand as they were.
-            counts = {k: v for k, v in (document.get("usage") or {}).items() if v is not None}
-            usage = (self._message.get("usage") or {}) | counts
-            self._message |= {k: v for k, v in document["delta"].items() if v} | {"usage": usage}
+            usage = self._message["usage"] = self._message.get("usage") or {}
+            for name, count in (document.get("usage") or {}).items():
+                if count is not None:
+                    usage[name] = count
+            if document["delta"].get("stop_reason"):
+                self._message |= document["delta"]
         elif kind == "message_start":
             self._message = document["message"]
         elif kind in ("message", None):

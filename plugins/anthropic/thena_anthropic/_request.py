@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 import orjson
@@ -61,10 +60,16 @@ def messages_body(request: Request, dialect: Dialect) -> Json:
 
 
 def _add_system(body: Json, request: Request) -> None:
-    leading = list(takewhile(_is_system, request.messages))
-    if len(request.messages) > len(leading) and request.messages[len(leading)].role != "user":
-        body["messages"].insert(0, {"role": "user", "content": [_block("Begin.")]})
-    system = "\n\n".join([message.text for message in leading])
+    leading: list[str] = []
+    for message in request.messages:
+        if message.role == "system":
+            leading.append(message.text)
+        elif message.role == "user":
+            break
+        elif message.tool_calls or message.text.strip():  # The model may not speak first.
+            body["messages"].insert(0, {"role": "user", "content": [_block("Begin.")]})
+            break
+    system = "\n\n".join(leading)
     if schema := request.output_schema:
         if enforced := output_schema(schema):
             body["output_config"] = {"format": {"type": "json_schema", "schema": enforced}}
@@ -73,10 +78,6 @@ def _add_system(body: Json, request: Request) -> None:
             system = f"{system}\n\nAnswer with JSON alone, fitting this schema:\n{whole}".lstrip()
     if system.strip():
         body["system"] = [_block(system)]
-
-
-def _is_system(message: Message) -> bool:
-    return message.role == "system"
 
 
 def _add_tools(body: Json, request: Request, claude: bool) -> None:
