@@ -111,6 +111,7 @@ class Invocation:
         for meter in ctx._meters:
             meter.tool_calls += 1
         self.result = _INTERRUPTED
+        ctx.tool_started = ctx._kind == "tool"
         try:
             function = tool._binding.bind(values, ctx)
             work = function() if tool._binding.is_async else self._in_a_thread(function)

@@ -75,7 +75,7 @@ async def first(implementations: list[Implementation], *arguments: object) -> An
 
 
 async def around(
-    implementations: list[Implementation],
+    implementations: Sequence[Implementation],
     ctx: Context,
     innermost: Callable[..., Awaitable[T]],
     *subject: object,

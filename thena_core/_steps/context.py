@@ -44,6 +44,8 @@ class Context(Position, Generic[Data_co, Shared]):
     """The agent whose node, model call or tool call this is."""
     step: Step[Any]
     """The step whose node, model call or tool call this is."""
+    tool_started = False
+    """Whether this tool call got past every hook, so that its tool may have done something."""
     _branch: Branch
     _tools: Mapping[str, Tool]
     _restored = False

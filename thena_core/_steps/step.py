@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, TypeVar
 
 import attrs
@@ -11,6 +12,7 @@ from thena_core._calls.tools import Tool
 from thena_core._convert.signature import name_of
 from thena_core._errors import ConfigError, ConversionError, Paused
 from thena_core._plugins.dispatch import around, notify_report, settle
+from thena_core._plugins.hookspecs import NextStep
 from thena_core._runtime.masking import placeholder
 from thena_core._types.messages import Content, Message, to_content
 from thena_core._types.result import Output_co
@@ -159,21 +161,27 @@ async def _perform(step: Step[T], ctx: Context) -> T:
 
 
 async def _hooked(step: Step[Any], ctx: Context) -> Any:
+    adopting = [partial(_adopt, hook) for hook in ctx._hooks.step]
+    return await around(adopting, ctx, partial(_perform, step, ctx))
+
+
+async def _adopt(hook: Callable[..., Any], ctx: Context, call_next: NextStep) -> Any:
+    """Make a hook's output the step's at once, so that hooks further out see it in the history."""
     produced = _NOTHING
 
-    async def perform() -> Any:
+    async def produce() -> Any:
         nonlocal produced
-        produced = await _perform(step, ctx)
+        produced = await call_next()
         return produced
 
-    output = await around(ctx._hooks.step, ctx, perform)
+    output = await settle(hook(ctx, produce))
     if produced is _NOTHING and ctx._restored:
         return ctx.output
     if produced is not _NOTHING:
         if output is produced or output is None:
             return produced
         history = ctx.state.history
-        if history and history[-1].role == "assistant" and history[-1].author == step.name:
+        if history and history[-1].role == "assistant" and history[-1].author == ctx._name:
             history.pop()
     ctx._branch.output = output
     record(ctx, output)
