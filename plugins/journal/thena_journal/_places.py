@@ -1,0 +1,73 @@
+"""The running nodes, each beside what the record has of it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import defaultdict, deque
+from functools import cached_property
+from typing import Any
+
+import attrs
+
+from thena_journal._asked import Conversation, fingerprint
+from thena_journal._owners import Stamped, Tracker
+from thena_journal._record import Noted
+
+
+@attrs.define(eq=False, slots=False)
+class Place:
+    noted: Noted
+    parent: Place | None
+    prompt: object
+    trackers: list[Tracker]
+    began: int
+    task: asyncio.Task[Any] | None
+    # The nodes of one task that are running, the innermost last.
+    line: list[Place]
+    changes: list[Stamped] = attrs.Factory(list)
+    slots: int = 0
+
+    def take_over(self) -> None:
+        """What changes from now on is this node's doing."""
+        for tracker in self.trackers:
+            tracker.hand_to(self.changes)
+
+    def stand_by(self) -> None:
+        for tracker in self.trackers:
+            tracker.hand_to(None)
+
+    @cached_property
+    def conversation(self) -> Conversation:
+        return Conversation(is_agent=self.noted.kind == "agent")
+
+    def next_slot(self, inline: bool) -> int | None:
+        """`None` for a child whose turn is a matter of timing, such as one in a step's own task.
+
+        A model call's hooks may make calls or not by what they remember, and so have no order.
+        """
+        kind = self.noted.kind
+        if kind == "chat" or (kind in ("step", "tool") and not inline):
+            return None
+        self.slots += 1
+        return self.slots - 1
+
+    def recorded(self, slot: int | None, name: str, asked: dict[str, Any]) -> Noted | None:
+        if slot is not None:
+            return self.noted.in_order.get(slot)
+        alike = self._unclaimed.get((name, fingerprint(asked)))
+        return alike.popleft() if alike else None
+
+    @cached_property
+    def _unclaimed(self) -> dict[tuple[str, str], deque[Noted]]:
+        alike = defaultdict[tuple[str, str], deque[Noted]](deque)
+        for child in self.noted.in_any_order:
+            alike[child.name, fingerprint(child.asked)].append(child)
+        return alike
+
+    def left_out(self) -> Noted | None:
+        """A recorded child with work in it that has not come again."""
+        if self.noted.kind == "chat" or not (self.noted.in_order or self.noted.in_any_order):
+            return None
+        later = [child for slot, child in self.noted.in_order.items() if slot >= self.slots]
+        later += [child for alike in self._unclaimed.values() for child in alike]
+        return next((child for child in later if child.has_work), None)

@@ -1,0 +1,133 @@
+"""A run's record. It is a list of entries, each a JSON object named by its first key:
+
+attempt  the run was started or resumed; the first also has `prompt` and `state`
+start    a node began: `kind`, `asked`, and its `slot` among its siblings if their order is fixed
+running  a tool is about to run or, if `is` is false, has turned out not to
+end      a node finished: `output` or `error`, `changes`, the run's `usage`, and `at`, its order
+answers  answers to questions, by pending id
+left     the attempt ended with this status, and the ids of the questions that are `pending`
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import attrs
+
+Entry = dict[str, Any]
+
+TEXTS = ("system", "tools")
+
+
+@attrs.define(eq=False)
+class Noted:
+    """What the record has of one node."""
+
+    id: str
+    kind: str
+    asked: dict[str, Any]
+    inline: bool = False
+    parent: Noted | None = None
+    in_order: dict[int, Noted] = attrs.Factory(dict)
+    in_any_order: list[Noted] = attrs.Factory(list)
+    slot: int | None = None
+    running: bool = False
+    end: Entry | None = None
+    attempt: int = 0
+    # Changes of children that were restored. They go into this node's own `end`.
+    restored: list[Any] = attrs.Factory(list)
+
+    @property
+    def name(self) -> str:
+        return name_in(self.id)
+
+    @property
+    def children(self) -> list[Noted]:
+        return [*self.in_order.values(), *self.in_any_order]
+
+    @property
+    def finished(self) -> bool:
+        """A failure counts only if the parent went on after it. Any other is tried again."""
+        if self.end is None or "error" not in self.end:
+            return self.end is not None
+        later = self.parent.in_order if self.parent and self.inline else {}
+        return self.slot is not None and self.slot + 1 in later
+
+    @property
+    def has_work(self) -> bool:
+        return self.running or self.finished or any(each.has_work for each in self.children)
+
+    def walk(self) -> Iterator[Noted]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+def name_in(node_id: str) -> str:
+    return node_id.rpartition("/")[2].partition("#")[0]
+
+
+class Record:
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.nodes: dict[str, Noted] = {}
+        self.root: Noted | None = None
+        self.beginning: Entry | None = None
+        self.answers: dict[str, Any] = {}
+        self.questions: set[str] = set()
+        self.status: str | None = None
+        self.usage: Any = None
+        self.attempts = self.last_at = 0
+        for entry in entries:
+            self._add(entry)
+
+    def _add(self, entry: Entry) -> None:
+        self.usage = entry.get("usage", self.usage)
+        if "attempt" in entry:
+            self.beginning = self.beginning or entry
+            self.attempts += 1
+        elif "start" in entry:
+            self._start(entry)
+        elif "running" in entry:
+            self.nodes[entry["running"]].running = entry["is"]
+        elif "end" in entry:
+            noted = self.nodes[entry["end"]]
+            noted.end, noted.attempt, self.last_at = entry, self.attempts, entry["at"]
+        elif "answers" in entry:
+            self.answers |= entry["answers"]
+        else:
+            self.status = entry["left"]
+            self.questions.update(entry["pending"])
+
+    def _start(self, entry: Entry) -> None:
+        key, slot = entry["start"], entry.get("slot")
+        parent = self.nodes.get(key.rpartition("/")[0])
+        noted = Noted(key, entry["kind"], entry["asked"], entry.get("inline", False), parent)
+        self.nodes[key], noted.slot = noted, slot
+        if parent is None:
+            self.root = noted
+        elif slot is None:
+            parent.in_any_order.append(noted)
+        else:
+            parent.in_order[slot] = noted
+
+
+def with_whole_texts(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """A model call's `system` and `tools` are stored as changes to those of the call before it.
+
+    That is the last call, in the same attempt, under a parent of the same name. A text is left
+    out when it is the same, and `[HEAD, MIDDLE, TAIL]` keeps that many characters at each end.
+    """
+    last: dict[tuple[str, str], str] = {}
+    for entry in entries:
+        if "attempt" in entry:
+            last = {}
+        elif entry.get("kind") == "chat":
+            asked, speaker = dict(entry["asked"]), name_in(entry["start"].rpartition("/")[0])
+            for field in TEXTS:
+                text = asked.get(field, before := last.get((speaker, field), ""))
+                if isinstance(text, list):
+                    text = before[: text[0]] + text[1] + before[len(before) - text[2] :]
+                asked[field] = last[speaker, field] = text
+            entry = {**entry, "asked": asked}
+        yield entry

@@ -1,0 +1,1 @@
+"""Where records are kept, and who may write to each."""
