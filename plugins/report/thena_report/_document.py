@@ -19,23 +19,31 @@ _END = b"\n]}\n"
 def part_of(trace: Trace, *, content: bool) -> Part:
     """Made from the events: a `Span` keeps only the last of repeated notes and prompts."""
     nodes: dict[str, dict[str, Any]] = {}
-    prompts = []
+    prompts: list[dict[str, Any]] = []
     for event in trace.events:
-        node = nodes.get(event.node_id) or nodes.setdefault(event.node_id, _begun(event))
-        if event.phase == "end":
-            usage = event.usage and attrs.asdict(event.usage, recurse=False)
-            node.update(duration=event.duration, status=event.status, usage=usage)
-        if content and event.notes:
-            node["notes"].append({"time": event.time, "values": event.notes})
-        if content and event.content:
-            if event.kind == "chat" and event.phase != "end":
-                prompts.append({"node": event.node_id, "time": event.time, **event.content})
-            else:
-                node["content"].update(event.content)
+        node = nodes.get(event.node_id) or nodes.setdefault(event.node_id, new_node(event))
+        fold(event, node, prompts, content=content)
     return {"nodes": list(nodes.values()), "prompts": prompts}
 
 
-def _begun(event: Event) -> dict[str, Any]:
+def fold(
+    event: Event, node: dict[str, Any], prompts: list[dict[str, Any]], *, content: bool = True
+) -> None:
+    """Add what `event` says to its node or, if that is a chat's prompt, to `prompts`."""
+    if event.phase == "end":
+        usage = event.usage and attrs.asdict(event.usage, recurse=False)
+        node.update(duration=event.duration, status=event.status, usage=usage)
+    if content and event.notes:
+        node["notes"].append({"time": event.time, "values": event.notes})
+    if content and event.content:
+        if event.kind == "chat" and event.phase != "end":
+            prompts.append({"node": event.node_id, "time": event.time, **event.content})
+        else:
+            node["content"].update(event.content)
+
+
+def new_node(event: Event) -> dict[str, Any]:
+    """The node that `event` is the first of, as `report.json` has it."""
     return {
         "id": event.node_id,
         "parent": event.parent_id,

@@ -16,19 +16,21 @@ def run_page(document: bytes) -> bytes:
 
 @cache
 def _run_page_halves() -> tuple[bytes, bytes]:
-    before, after = _render("run.html").split(_DATA.encode())
+    before, after = render("run.html").split(_DATA.encode())
     return before, after
 
 
 @cache
 def list_page() -> bytes:
-    return _render("list.html")
+    return render("list.html")
 
 
-def _render(template: str) -> bytes:
+def render(template: str, package: str = "thena_report") -> bytes:
+    """A page from `package`'s `assets` folder. Files that are not there are the report's."""
     import jinja2
 
-    loader = jinja2.PackageLoader("thena_report", "assets")
+    folders = [jinja2.PackageLoader(each, "assets") for each in (package, "thena_report")]
+    loader = jinja2.ChoiceLoader(folders)
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
     )

@@ -12,7 +12,7 @@ const retriesOf = (node) => (node.kind === "chat" ? node.notes.filter(isRetry) :
 function badgesOf(node) {
   const warning = (text) => h("span.badge.warning", text);
   const retries = retriesOf(node).length;
-  const rounds = node.kind === "loop" && notesWith(node, "round").length;
+  const rounds = node.kind === "loop" && lastNote(node, "round");
   return [
     retries && warning(plural(retries, "retry", "retries")),
     node.kind === "chat" && node.usage?.chat_calls > 1 && warning(`${node.usage.chat_calls} calls`),
@@ -22,6 +22,14 @@ function badgesOf(node) {
     node.content.finish_reason === "length" && warning("cut short"),
     lastNote(node, "recovered_from") && warning("recovered"),
   ];
+}
+
+/** A few words that tell a node from its siblings of the same name. */
+function hintFor({ content: { arguments: input, reply, prompt } }) {
+  const brief = (value) => asText(value).slice(0, 120);
+  if (isRecord(input)) return Object.values(input).slice(0, 4).map(brief).join(", ");
+  if (!Array.isArray(reply?.tool_calls)) return brief(input ?? reply?.content ?? prompt);
+  return `→ ${reply.tool_calls.map((call) => brief(call?.name ?? call)).join(", ")}`;
 }
 
 /** `start` is in seconds from the start of the run, and `pattern` is what to highlight. */
@@ -71,12 +79,13 @@ function calloutsOf(node, pattern) {
   const callout = (tone, title, value) =>
     h(`.callout.${tone}`, h("strong", title), valueView(value, pattern));
   const { error, reason, source } = node.content;
+  const abandoned = node.duration === null && node.status !== "running";
   const ended = node.kind === "loop" && lastNote(node, "ended");
-  const rounds = plural(notesWith(node, "round").length, "round");
+  const rounds = plural(lastNote(node, "round"), "round");
   return [
     error && callout("failed", "Error", error),
     reason && callout(node.status, capitalized(node.status), reason),
-    node.duration === null && callout("warning", "Never ended", "Its parent ended without it."),
+    abandoned && callout("warning", "Never ended", "Its parent ended without it."),
     ended === "until" && callout("done", "Loop ended", `Its condition was met after ${rounds}.`),
     ended === "max_iterations" &&
       callout("warning", "Loop ended", `It reached max_iterations: ${rounds}, and no success.`),

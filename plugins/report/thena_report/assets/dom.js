@@ -72,6 +72,6 @@ function onKeys(element, actions) {
     const typing = event.target !== element && event.target.matches("input");
     if (typing || event.ctrlKey || event.metaKey || event.altKey || !actions[event.key]) return;
     event.preventDefault();
-    actions[event.key]();
+    actions[event.key](event);
   });
 }

@@ -12,22 +12,27 @@ function showSummary({ id, tops, errors, length, usage }) {
   ];
   byId("title").append(...title.filter(Boolean));
 
-  const tokens = tokensOf(usage);
-  const split = `${compact(usage.input_tokens)} in · ${compact(usage.output_tokens)} out`;
   const failures = figure("Errors", count(errors.length));
   failures.classList.toggle("failed", errors.length > 0);
-  byId("totals").append(
-    figure("Time", duration(length)),
+  byId("totals").append(...usageFigures(length, usage), failures);
+  byId("ending").append(endingView(last));
+}
+
+function usageFigures(seconds, usage) {
+  const tokens = tokensOf(usage);
+  const split = `${compact(usage.input_tokens)} in · ${compact(usage.output_tokens)} out`;
+  return [
+    figure("Time", duration(seconds)),
     figure("Tokens", count(tokens), tokens === null ? "not reported" : split),
     figure("Cost", dollars(usage.cost_usd), usage.cost_usd === null && "unknown"),
     figure("Model calls", count(usage.chat_calls)),
     figure("Tool calls", count(usage.tool_calls)),
-    failures,
-  );
+  ];
+}
 
-  const why = asText(last.content.error ?? last.content.reason).slice(0, 1000);
-  if (why && why !== last.status) {
-    const words = [h("strong", capitalized(last.status)), h("span.clip", { title: why }, why)];
-    byId("ending").append(h(`.callout.${last.status}`, words));
-  }
+/** Why a run ended early, or nothing. */
+function endingView({ status, content }) {
+  const why = asText(content.error ?? content.reason).slice(0, 1000);
+  if (!why || why === status) return "";
+  return h(`.callout.${status}`, h("strong", capitalized(status)), h("span.clip", { title: why }, why));
 }

@@ -152,11 +152,3 @@ class Timeline {
     return h("span.track", bar, pins);
   }
 }
-
-/** A few words that tell a node from its siblings of the same name. */
-function hintFor({ content: { arguments: input, reply, prompt } }) {
-  const brief = (value) => asText(value).slice(0, 120);
-  if (isRecord(input)) return Object.values(input).slice(0, 4).map(brief).join(", ");
-  if (!Array.isArray(reply?.tool_calls)) return brief(input ?? reply?.content ?? prompt);
-  return `→ ${reply.tool_calls.map((call) => brief(call?.name ?? call)).join(", ")}`;
-}
