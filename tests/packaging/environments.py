@@ -38,9 +38,7 @@ class Environment:
         self.folder.mkdir()
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "PYTEST"))}
         self.variables = inherited | {
-            "PATH": os.pathsep.join(
-                [str(self.prefix / "bin"), str(UV.parent), os.environ["PATH"]]
-            ),
+            "PATH": os.pathsep.join([str(self.prefix / "bin"), str(UV.parent), os.environ["PATH"]]),
             "VIRTUAL_ENV": str(self.prefix),
             "UV_PROJECT_ENVIRONMENT": str(self.prefix),
             "UV_PYTHON": str(self.prefix / "bin/python"),
