@@ -87,6 +87,8 @@ async def frames(page, label, keys, *, drag=False):
         await page.get_by_role("treeitem").first.wait_for()
         for key in keys:
             await page.keyboard.press(key)
+        devtools = await page.context.new_cdp_session(page)
+        await devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
         await page.evaluate(RECORD_FRAMES)
         while drag and not run.done():
             await page.mouse.move(900, 700)
@@ -96,8 +98,12 @@ async def frames(page, label, keys, *, drag=False):
             await page.mouse.up()
         await run
         gaps = await page.evaluate("gaps")
+        metrics = (await devtools.send("Performance.getMetrics"))["metrics"]
+        await devtools.detach()
+    busy = next(each["value"] for each in metrics if each["name"] == "TaskDuration") * 1000
     cuts = statistics.quantiles(gaps, n=100)
     print(f"{label}: median {cuts[49]:.0f}, 95% {cuts[94]:.0f}, worst {max(gaps):.0f} ms")
+    print(f"  main thread's CPU: {busy / len(gaps):.1f} ms a frame")
 
 
 async def main():

@@ -16,16 +16,7 @@ import pytest
 from kit import Stall, add, agent, reply
 from yarl import URL
 
-from thena_core import (
-    ConfigError,
-    Price,
-    ProviderError,
-    Thena,
-    Usage,
-    Workflow,
-    loop,
-    parallel,
-)
+from thena_core import ConfigError, Price, ProviderError, Thena, Usage, Workflow, loop, parallel
 from thena_core.testing import ScriptedProvider, tool_call
 from thena_live import Live
 

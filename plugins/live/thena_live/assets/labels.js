@@ -4,8 +4,8 @@ ICONS.running = "M8 2.5A5.5 5.5 0 1 1 2.5 8";
 ICONS.round = ICONS.loop;
 
 // So many new elements fit in one frame. The rest follow in the next.
-const LABELS_PER_FRAME = 30;
-const MOST_SPINNERS = 24;
+const LABELS_PER_FRAME = 12;
+const MOST_SPINNERS = 6;
 
 const headOf = ({ x, y, width, height }, open) => ({ x, y, width, height: open ? HEADER : height });
 

@@ -38,7 +38,7 @@ class Layout {
     box.stages = stages.map((nodes, at) => {
       const recent = nodes[0].kind !== "round" || at >= stages.length - OPEN_ROUNDS;
       const narrow = nodes.length <= WIDEST_FAN;
-      return grid(nodes.map((child) => this.#measure(child, box, recent && narrow)));
+      return grid(nodes.map((child) => this.#measure(child, box, recent && narrow)), this.expandAll);
     });
     let [length, breadth] = [0, 0];
     box.stages.forEach((stage, at) => {
@@ -65,13 +65,14 @@ class Layout {
   }
 }
 
-/** Boxes side by side. Too many for one row wrap into a block of about a screen's shape. */
-function grid(boxes) {
+/** Boxes side by side. Too many for one row wrap, to a width that can be read or else a screen's shape. */
+function grid(boxes, anyWidth) {
   const wrapped = boxes.length > WIDEST_FAN;
   let limit = Infinity;
   if (wrapped) {
     const area = boxes.reduce((sum, box) => sum + (box.width + BETWEEN) * (box.height + BETWEEN), 0);
-    const wanted = Math.sqrt(area * 1.6) / (CARD.width + BETWEEN);
+    const shapely = Math.sqrt(area * 1.6) / (CARD.width + BETWEEN);
+    const wanted = anyWidth ? shapely : Math.min(shapely, WIDEST_FAN);
     limit = (COLUMNS.find((columns) => columns >= wanted) ?? wanted) * (CARD.width + BETWEEN);
   }
   let [left, top, width, height] = [0, 0, 0, 0];

@@ -1,10 +1,13 @@
-// The shapes of the graph, on a canvas: thousands of them cost a few milliseconds.
+// The shapes of the graph, on a canvas, since there can be thousands in sight.
 
 const TONES = { running: "accent", failed: "red", paused: "amber", stopped: "amber" };
 const KIND_TONES = { agent: "violet", tool: "teal" };
+// With no graphics card, round corners are most of a crowded frame's time.
+const MOST_ROUNDED = 60;
 
 class Painter {
   #colours = new Map();
+  #crowded = false;
 
   constructor(canvas, onThemeChange) {
     this.canvas = canvas;
@@ -38,13 +41,16 @@ class Painter {
     pen.fillRect(0, 0, width, height);
     pen.setTransform(scale * ratio, 0, 0, scale * ratio, x * ratio, y * ratio);
     const thin = Math.max(1, 1 / scale);
+    this.#crowded = boxes.length > MOST_ROUNDED;
     for (const box of boxes) {
       if (far) this.#block(box, thin);
       else if (box.parent || !box.open) this.#box(box, thin);
     }
-    pen.beginPath();
-    if (scale > 0.15) for (const box of boxes) if (box.open) this.#wires(box, camera);
-    this.#stroke(this.#colour("faint"), 1.25 * thin);
+    for (const box of scale > 0.25 ? boxes.filter((each) => each.open) : []) {
+      pen.beginPath(); // Many small paths are filled sooner than one large one.
+      this.#wires(box, camera);
+      this.#stroke(this.#colour("faint"), 1.25 * thin);
+    }
     if (selected) {
       this.#outline(selected.at, 3);
       this.#stroke(this.#colour("text"), 2 * thin);
@@ -63,18 +69,27 @@ class Painter {
 
   #box({ at, open, node }, thin) {
     const [state, kind] = [TONES[node.status], KIND_TONES[node.kind]];
-    this.#outline(at);
+    const dashes = node.kind === "round" || node.status === "cancelled" ? [4, 4] : [];
     if (open) {
-      this.pen.fillStyle = this.#colour(kind ?? "muted", node.kind === "round" ? 0 : kind ? 7 : 4);
-      this.pen.fill();
+      const fill = this.#colour(kind ?? "muted", node.kind === "round" ? 0 : kind ? 7 : 4);
       const line = state ? this.#colour(state, 60) : this.#colour(kind ?? "muted", 32);
-      this.#stroke(line, thin, node.kind === "round" ? [4, 4] : []);
+      this.#shape(at, fill, line, thin, dashes);
     } else {
-      this.pen.fillStyle = this.#colour(state ?? "card", 9);
-      this.pen.fill();
       const line = state ? this.#colour(state) : this.#colour("muted", 38);
-      this.#stroke(line, state ? 1.75 * thin : thin, node.status === "cancelled" ? [4, 4] : []);
+      this.#shape(at, this.#colour(state ?? "card", 9), line, state ? 1.75 * thin : thin, dashes);
     }
+  }
+
+  #shape(at, fill, line, edge, dashes) {
+    const [{ pen }, { x, y, width, height }] = [this, at];
+    if (this.#crowded) {
+      Object.assign(pen, { fillStyle: line }).fillRect(x, y, width, height);
+      pen.fillStyle = fill;
+      return pen.fillRect(x + edge, y + edge, width - 2 * edge, height - 2 * edge);
+    }
+    this.#outline(at);
+    Object.assign(pen, { fillStyle: fill }).fill();
+    this.#stroke(line, edge, dashes);
   }
 
   /** Done is pale, running is solid, and what ended otherwise is crossed out. */
