@@ -98,15 +98,18 @@ class Camera {
   /** Aims at the `whole` graph. If that is too small to read, tracking keeps to `focus`. */
   frame(whole, focus) {
     const room = (side) => Math.max(1, this[side] - 2 * MARGIN) / whole[side];
-    const least = this.mode === "fit" ? LEAST_SCALE : READABLE_SCALE;
-    const scale = clamp(Math.min(room("width"), room("height")), least, 1.1);
+    const fitting = clamp(Math.min(room("width"), room("height")), LEAST_SCALE, 1.1);
+    const fits = this.mode === "fit" || fitting >= READABLE_SCALE;
+    const scale = fits ? fitting : clamp(room("width"), READABLE_SCALE, 1);
     const along = (axis, side) => {
       const spare = this[side] - whole[side] * scale;
       if (spare >= 2 * MARGIN - 1) return spare / 2;
       return clamp(this.goal[axis], spare - MARGIN, MARGIN);
     };
     this.goal = { x: along("x", "width"), y: along("y", "height"), scale };
-    if (this.mode === "track") this.reveal(focus);
+    // With what lies just below, where the next steps will come.
+    const below = Math.min(this.height / 2 / scale, whole.height - focus.y);
+    if (!fits) this.reveal({ ...focus, height: Math.max(focus.height, below) });
   }
 
   /** Moves as little as brings the box into sight or, if it is too large, its corner. */
