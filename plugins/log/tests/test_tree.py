@@ -94,6 +94,18 @@ async def test_verbose_shows_a_prompt_that_a_hook_changed():
     assert lines[at + 1] == "│   ┆ user: new"
 
 
+async def test_verbose_does_not_repeat_the_turns_of_a_prompt_that_stays_trimmed():
+    def trim(request, call_next):
+        return call_next(attrs.evolve(request, messages=request.messages[1:]))
+
+    calls = [tool_call("add", a=1, b=2)] * 3
+    host = agent(*calls, "ok", tools=[add], instructions="Add.", plugins=[plugin(thena_chat=trim)])
+    lines = await tree(host, content=True)
+    assert [line for line in lines if "│ · " in line or "┆ tool: " in line] == [
+        "│ · chat scripted  a hook changed the prompt"
+    ]
+
+
 @pytest.mark.parametrize(
     ("most", "shown"), [(5, "aaaaa… (1,995 more characters)"), (None, "a" * 2000)]
 )

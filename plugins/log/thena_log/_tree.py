@@ -66,7 +66,7 @@ class Tree:
         if event.phase == "start" and event.kind == "chat":
             return self._content and any(contents(event))
         if event.phase == "note":
-            return bool(event.notes or (self._content and event.content))
+            return bool(event.notes) or (self._content and any([*facts(event), *contents(event)]))
         return True
 
     def _texts(self, event: Event, place: Place) -> Iterator[tuple[str, str]]:

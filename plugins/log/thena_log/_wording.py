@@ -29,7 +29,7 @@ def facts(event: Event) -> Iterator[str]:
             notes = {key: each for key, each in notes.items() if key not in ("round", "attempt")}
         for key, value in notes.items():
             yield f"{key}: {as_text(value)}"
-        if content:
+        if _changes_the_prompt(event):
             yield "a hook changed the prompt"
     else:
         if event.status != "done":
@@ -40,6 +40,11 @@ def facts(event: Event) -> Iterator[str]:
             yield f"finish: {content['finish_reason']}"
         if content.get("model", event.name) != event.name:
             yield f"answered by {content['model']}"
+
+
+def _changes_the_prompt(event: Event) -> bool:
+    """A note that builds on an earlier call holds this one's first prompt, which came late."""
+    return event.phase == "note" and (event.content or {}).get("base") == event.node_id
 
 
 def is_repeat(event: Event) -> bool:
@@ -92,7 +97,7 @@ def contents(event: Event) -> Iterator[tuple[str, Any]]:
             yield key, content[key]
     # A later turn begins with the reply and the results that are just above it.
     is_later_turn = (content.get("base") or "").rpartition("/")[0] == event.parent_id
-    shown = ("assistant", "tool") if is_later_turn and event.phase == "start" else ()
+    shown = ("assistant", "tool") if is_later_turn and not _changes_the_prompt(event) else ()
     messages = content.get("messages")
     for message in messages if isinstance(messages, list) else ():
         if message["role"] not in shown:
