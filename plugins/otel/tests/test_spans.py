@@ -201,6 +201,17 @@ async def test_an_invalid_call_that_ends_the_run_shows(sdk):
     ]
 
 
+async def test_what_a_journal_replays_does_not_show_twice(sdk, tmp_path):
+    async def ask(ctx: Context):
+        return ctx.pause()
+
+    host = agent([ADD, tool_call("add")], tool_call("ask"), "Done.", tools=[add, ask])
+    async with Thena(host, journal=tmp_path / "journal.db", otel=sdk.option) as app:
+        paused = await app.run("go", run_id="one")
+        await app.run(run_id="one", answers={paused.pending[0].id: "Yes."})
+    assert (len(sdk.spans("chat")), len(sdk.spans("execute_tool add"))) == (3, 2)
+
+
 @pytest.mark.parametrize("ended", ["stopped", "paused", "cancelled"])
 async def test_a_stop_a_pause_and_cancellation_are_not_errors(sdk, ended):
     async def halt(ctx: Context):

@@ -35,7 +35,8 @@ class OTel:
     # Outermost, so that what other plugins do, refuse or wait for is inside the spans.
     order: ClassVar[int] = -1000
     # But a chat span is one real call: after fallback, the window, a cache and the budget.
-    hook_order: ClassVar[dict[str, int]] = {"thena_chat": 1000}
+    # And a tool call that the journal replays does not run again.
+    hook_order: ClassVar[dict[str, int]] = {"thena_chat": 1000, "thena_tool_call": -99}
 
     tracer_provider: trace.TracerProvider | None = None
     meter_provider: metrics.MeterProvider | None = None

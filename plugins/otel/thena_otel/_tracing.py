@@ -30,11 +30,11 @@ class _Agent:
 
     ctx: Context
     operation: Operation
-    read: int
-    """How much of the history has been searched for such calls."""
-    traced: set[str] = attrs.Factory(set)
     offered: tuple[ToolSpec, ...] = ()
-    asked_a_model: bool = False
+    unseen: dict[str | None, ToolCall] = attrs.Factory(dict)
+    """The calls of the model's last reply that have reached no hook so far."""
+    turn: int = 0
+    """Where in the history that reply and its results go."""
 
 
 class Tracing:
@@ -46,27 +46,23 @@ class Tracing:
         with Operation(self._recorder, ctx, *_attributes.of_step(ctx)) as operation:
             if ctx.node.kind != "agent":
                 return await call_next()
-            agent = self._agents[ctx.node.id] = _Agent(ctx, operation, len(ctx.state.history))
+            agent = self._agents[ctx.node.id] = _Agent(ctx, operation)
+            status = "failed"
             try:
-                output = await call_next()
+                return await call_next()
             except BaseException as error:
-                self._show_refused_calls(agent, ctx.ending(error).status)
+                status = ctx.ending(error).status
                 raise
             finally:
                 del self._agents[ctx.node.id]
-            if agent.asked_a_model:  # Or else its history was replayed, and is not news.
-                self._show_refused_calls(agent)
-            return output
+                self._show_refused_calls(agent, status)
 
     async def chat(self, ctx: Context, request: Request, call_next: NextChat) -> Reply:
         provider = await ctx.provider(request.provider)
         labels, recorder = _attributes.of_provider(provider), self._recorder
         if agent := self._agent_above(ctx):
             self._show_refused_calls(agent)
-            agent.offered = request.tools
-            if not agent.asked_a_model:
-                agent.asked_a_model = True
-                agent.operation.add(lambda: {"gen_ai.provider.name": provider.name})
+            agent.operation.add(lambda: {"gen_ai.provider.name": provider.name})
         kind = SpanKind.INTERNAL if provider.name == "local" else SpanKind.CLIENT
         with Operation(recorder, ctx, f"chat {provider.model}", labels, kind) as operation:
             operation.add(_attributes.of_request, request, provider)
@@ -82,11 +78,14 @@ class Tracing:
             recorder.safely(recorder.count, labels, time.perf_counter() - began, reply.usage)
             operation.add(_attributes.of_reply, reply)
             operation.add_content(_content.of_reply, reply)
+            if agent:
+                agent.unseen = {call.id: call for call in reply.message.tool_calls}
+                agent.offered, agent.turn = request.tools, len(ctx.state.history)
             return reply
 
     async def tool(self, ctx: Context, call: ToolCall, call_next: NextToolCall) -> ToolResult:
         if agent := self._agent_above(ctx):
-            agent.traced.add(call.id)
+            agent.unseen.pop(call.id, None)
         with self._tool_operation(ctx, call.name, call) as operation:
             result = await call_next(call)
             if result.is_error:
@@ -106,21 +105,15 @@ class Tracing:
         return self._agents.get(ctx.node.parent.id) if ctx.node.parent else None
 
     def _show_refused_calls(self, agent: _Agent, status: str = "failed") -> None:
-        history = agent.ctx.state.history
-        new, agent.read = history[agent.read :], len(history)
-        calls = {call.id: call for message in new for call in message.tool_calls}
-        for result in new:
-            call = calls.get(result.call_id or "")
-            if call and result.is_error and call.id not in agent.traced:
-                self._show_refused(agent, call, result, status)
-        agent.traced.difference_update(calls)
+        unseen, agent.unseen = agent.unseen, {}
+        for result in agent.ctx.state.history[agent.turn :] if unseen else ():
+            if result.is_error and result.call_id in unseen:
+                self._show_refused(agent, unseen[result.call_id], result, status)
 
     def _show_refused(self, agent: _Agent, call: ToolCall, result: Message, status: str) -> None:
         ctx = agent.ctx
-        known = [tool.name for tool in agent.offered]
-        known += [tool.name for tool in ctx.agent.tools] if ctx.agent else []
         # A name that the model made up is content.
-        name = call.name if call.name in known else "unknown_tool"
+        name = call.name if any(call.name == t.name for t in agent.offered) else "unknown_tool"
         with self._tool_operation(ctx, name, call) as operation:
             if status == "failed":
                 operation.fail("invalid_call", lambda: _content.of_result(ctx, result))
