@@ -2,6 +2,9 @@
 
 import aiohttp
 import orjson
+from peers.tools import INSTRUCTIONS, make_tools
+
+__all__ = ["INSTRUCTIONS", "Floor", "make_tools"]
 
 PARAMETERS = {
     "type": "object",
@@ -9,19 +12,6 @@ PARAMETERS = {
     "required": ["key"],
     "additionalProperties": False,
 }
-INSTRUCTIONS = "Look things up, and then answer."
-
-
-def make_tools(count, result):
-    def make(number):
-        async def lookup(key: str, limit: int = 10) -> str:
-            """Look a key up in one of the company's tables, and return the rows that match."""
-            return result
-
-        lookup.__name__ = f"lookup{number}"
-        return lookup
-
-    return [make(number) for number in range(count)]
 
 
 class Floor:
@@ -35,9 +25,11 @@ class Floor:
             }
             for name, tool in self.functions.items()
         ]
-        self.session = aiohttp.ClientSession(headers={"content-type": "application/json"})
+        self.session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0), headers={"content-type": "application/json"}
+        )
 
-    async def run(self, prompt, stream):
+    async def run(self, prompt, stream, on_text=None):
         messages = [
             {"role": "system", "content": INSTRUCTIONS},
             {"role": "user", "content": prompt},
@@ -46,7 +38,7 @@ class Floor:
             body = {"model": "m", "messages": messages, "tools": self.tools, "stream": stream}
             async with self.session.post(self.url, data=orjson.dumps(body)) as response:
                 if stream:
-                    message = await self._streamed(response)
+                    message = await self._streamed(response, on_text)
                 else:
                     message = orjson.loads(await response.read())["choices"][0]["message"]
             if not message.get("tool_calls"):
@@ -59,11 +51,13 @@ class Floor:
                 )
                 messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
 
-    async def _streamed(self, response):
+    async def _streamed(self, response, on_text):
         words, calls = [], []
         async for line in response.content:
             if line.startswith(b"data: {"):
                 for choice in orjson.loads(line[6:])["choices"]:
                     words.append(choice["delta"].get("content", ""))
+                    if on_text:
+                        on_text(words[-1])
                     calls += choice["delta"].get("tool_calls", ())
         return {"role": "assistant", "content": "".join(words), "tool_calls": calls}

@@ -141,8 +141,9 @@ async def stream(request, content_type, lines):
     return response
 
 
-async def serve():
-    app = web.Application(client_max_size=2**30)
+async def serve(routes=(), middlewares=()):
+    app = web.Application(client_max_size=2**30, middlewares=middlewares)
+    app.add_routes(routes)
     app.add_routes([web.post("/v1/chat/completions", openai), web.post("/api/chat", ollama)])
     app.add_routes([web.post("/v1/responses", responses), web.post("/v1/messages", anthropic)])
     runner = web.AppRunner(app, access_log=None)
