@@ -11,7 +11,6 @@ import attrs
 
 from thena_core import Context, ConversionError, Message, Request, ToolSpec, to_json
 from thena_journal._record import TEXTS, name_in
-from thena_journal._values.changes import differing_middle
 from thena_journal._values.codec import Codec
 
 # A script's classes are in `__main__` on one run, and in a module of its name on another.
@@ -84,7 +83,18 @@ class Texts:
         for field in TEXTS:
             text, before = asked.pop(field), self._last.get((speaker, field), "")
             if text != before:
-                head, tail = differing_middle(before, text)
+                head = _in_common(before, text)
+                tail = _in_common(before[head:][::-1], text[head:][::-1])
                 asked[field] = [head, text[head : len(text) - tail], tail] if head + tail else text
                 self._last[speaker, field] = text
         return asked
+
+
+def _in_common(first: str, second: str) -> int:
+    same, step = 0, (most := min(len(first), len(second)))
+    while step:  # By halves, as comparing slices is many times faster than a loop.
+        if same + step <= most and first[same : same + step] == second[same : same + step]:
+            same += step
+        else:
+            step //= 2
+    return same

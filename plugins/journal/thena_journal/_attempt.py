@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -13,21 +14,16 @@ import attrs
 from thena_core import ConfigError, Context, ConversionError, NextStep, Pending, Thena, to_json
 from thena_journal._beginning import beginning_of, check_answers, check_beginning, restore_beginning
 from thena_journal._errors import JournalError
-from thena_journal._record import Record
+from thena_journal._record import Record, check_run_id
 from thena_journal._recording import Running
 from thena_journal._session import Session
 from thena_journal._storage.database import NewRun, encode
 from thena_journal._storage.store import RunLog, Store
 from thena_journal._values.codec import Codec
 
-MAX_RUN_ID = 500
-
 
 async def attempt(ctx: Context, location: Path | str, running: Running, call_next: NextStep) -> Any:
-    if len(ctx.run_id) > MAX_RUN_ID or not ctx.run_id.isprintable():
-        raise ConfigError(
-            f"With a journal, run_id is printable text of up to {MAX_RUN_ID} characters."
-        )
+    check_run_id(ctx.run_id)
     codec = Codec(ctx.data, ctx.redact)
     beginning = beginning_of(ctx, codec)
     store = await ctx.resources.get((Store, location), lambda: Store(location))
@@ -55,7 +51,7 @@ async def attempt(ctx: Context, location: Path | str, running: Running, call_nex
             with suppress(JournalError):  # The run's own ending says more.
                 await _leave(ctx, session, log, ctx.ending(error).status)
             raise
-        await _leave(ctx, session, log, "done")
+        await _leave(ctx, session, log, "paused" if ctx.pending else "done")
         return output
 
 
@@ -63,7 +59,7 @@ async def _leave(ctx: Context, session: Session, log: RunLog, status: str) -> No
     if log.held:
         pending = ctx.pending if status == "paused" else ()
         entry = {"left": status, "pending": [each.id for each in pending]}
-        session.add(ctx, {**entry, "usage": session.usage(session.usage_so_far(ctx))})
+        session.add(ctx, {**entry, "usage": session.usage_so_far(ctx)})
         await log.commit(status=status, pending=encode(list(map(_listed, pending))))
 
 
@@ -77,13 +73,13 @@ def _listed(question: Pending) -> Any:
 
 def _source(ctx: Context) -> str | None:
     """`FILE:NAME` of the app or its step, for `thena replay`, if it is under this folder."""
-    here, found = Path.cwd(), None
+    here, found = os.path.join(Path.cwd(), ""), None
     for module in list(sys.modules.values()):
         names = getattr(module, "__dict__", {})
         file = names.get("__file__")
-        if isinstance(file, str) and file.startswith(str(here)) and "site-packages" not in file:
+        if isinstance(file, str) and file.startswith(here) and "site-packages" not in file:
             for name, value in list(names.items()):
                 is_app = type(value) is Thena and value.step is ctx.step
                 if is_app or (value is ctx.step and found is None):
-                    found = f"{file[len(str(here)) :].lstrip('/')}:{name}"
+                    found = f"{file.removeprefix(here)}:{name}"
     return found

@@ -47,8 +47,7 @@ def check_answers(ctx: Context, record: Record, codec: Codec) -> None:
                 f"result.pending: {', '.join(sorted(record.questions - record.answers.keys()))}."
             )
         if question in record.answers and record.answers[question] != codec.write(answer):
-            asker = record.nodes.get(question.rpartition("?")[0])
-            if asker is None or asker.has_work:
+            if record.has_acted_on(question):
                 raise ConfigError(f"{question!r} has another answer, which was acted on already.")
             del record.answers[question]
 

@@ -5,17 +5,23 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from thena_core import ConfigError, Thena
+import attrs
+
+from thena_core import ConfigError, State, Thena, Usage, convert
+from thena_journal._masking import masked, masked_change
 from thena_journal._plugin import Journal
-from thena_journal._record import TEXTS, Entry, name_in, with_whole_texts
+from thena_journal._record import TEXTS, Entry, Noted, Record, name_in, with_whole_texts
 
 VERSION = 1
 
 # The fields of entries that hold what a user, a model or a tool said.
-_CONTENT = ("prompt", "state", "asked", "output", "error", "changes", "answers")
+_CONTENT = ("prompt", "state", "asked", "output", "error")
+_TYPES = {"start": str, "kind": str, "asked": dict, "at": int, "state": dict, "answers": dict}
+_STATE = attrs.fields_dict(State).keys()
 
 
 def export(
@@ -26,79 +32,87 @@ def export(
     entries = list(_readable((journal or app.plugin(Journal)).entries(run_id)))
     for entry in entries:
         entry |= {key: masked(entry[key], redact) for key in _CONTENT if key in entry}
+        for change in entry.get("changes", ()):
+            change[2] = masked_change(change[2], redact)
+        if "answers" in entry:
+            entry["answers"] = {key: masked(each, redact) for key, each in entry["answers"].items()}
     text = json.dumps({"version": VERSION, "entries": entries}, indent=1, ensure_ascii=False)
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Path(path).write_bytes(f"{text}\n".encode(errors="backslashreplace"))
+    try:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_bytes(f"{text}\n".encode(errors="backslashreplace"))
+    except OSError as error:
+        raise ConfigError(f"Cannot write the recording {path}: {error.strerror}.") from None
 
 
 def _readable(entries: list[Entry]) -> Iterator[Entry]:
-    """With texts whole where they change, and without what a replay does not read."""
+    """With texts whole where they change, and without what a replay does not read.
+
+    That includes hashes, in `digest` and in the ids of questions, as they give short secrets away.
+    """
     last: dict[tuple[str, str], str] = {}
-    kinds: dict[str, str] = {}
+    nodes = Record(entries).nodes
     for entry in with_whole_texts(entries):
         if "attempt" in entry:
             last, entry = {}, {**entry, "attempt": 0}
         elif "start" in entry:
-            kinds[entry["start"]] = entry["kind"]
-            entry["asked"].pop("digest", None)  # A short secret could be guessed from it.
+            entry["asked"].pop("digest", None)
             speaker = name_in(entry["start"].rpartition("/")[0])
             for field in TEXTS if entry["kind"] == "chat" else ():
                 text = entry["asked"][field]
                 if text == last.get((speaker, field), ""):
                     del entry["asked"][field]
                 last[speaker, field] = text
-        elif "end" in entry and not _is_under_a_call(entry["end"], kinds):
+        elif "end" in entry and not _is_in(nodes[entry["end"]], _is_a_chat_or_tool):
             entry.pop("changes", None)
-        elif "running" in entry:
-            continue
-        yield entry
+        elif "answers" in entry:
+            entry["answers"] = {
+                question: answer
+                for question, answer in entry["answers"].items()
+                if not _is_in(nodes.get(question.rpartition("?")[0]), attrgetter("is_a_call"))
+            }
+        elif "left" in entry:
+            entry["pending"] = []
+        if "running" not in entry and entry.get("answers") != {}:
+            yield entry
 
 
-def _is_under_a_call(node: str, kinds: dict[str, str]) -> bool:
-    return bool(node) and (
-        kinds[node] in ("chat", "tool") or _is_under_a_call(node.rpartition("/")[0], kinds)
-    )
+def _is_a_chat_or_tool(noted: Noted) -> bool:
+    return noted.kind in ("chat", "tool")
 
 
-def masked(written: Any, redact: Callable[[str], str]) -> Any:
-    """Each text is masked whole, and again beside its field's name, which may give it away."""
-    if isinstance(written, str):
-        return redact(written)
-    if isinstance(written, list):
-        return [masked(each, redact) for each in written]
-    if not isinstance(written, dict):
-        return written
-    if written.get("$") == "thena.Opaque":  # Signatures and encrypted reasoning.
-        return None
-    if written.get("$") == "bytes":
-        return written
-    if "$" in written:
-        return {
-            key: masked(each, redact) if key == "value" else each for key, each in written.items()
-        }
-    return {redact(key): _masked_field(key, each, redact) for key, each in written.items()}
+def _is_in(noted: Noted | None, fits: Callable[[Noted], bool]) -> bool:
+    return noted is not None and (fits(noted) or _is_in(noted.parent, fits))
 
 
-def _masked_field(name: str, value: Any, redact: Callable[[str], str]) -> Any:
-    value = masked(value, redact)
-    try:
-        [shown] = json.loads(redact(json.dumps({name: value}, ensure_ascii=False))).values()
-    except ValueError:
-        return "[hidden]"
-    return shown
-
-
-def read_export(path: Path) -> list[Entry]:
+def read_export(path: Path) -> Record:
     try:
         stored = json.loads(path.read_bytes())
-        version, entries = stored["version"], list(stored["entries"])
+        if (version := stored["version"]) != VERSION:
+            raise ConfigError(
+                f"The recording {path} has format version {version!r}, and this thena-journal "
+                f"reads version {VERSION}. Upgrade thena-journal."
+            )
+        record = Record(with_whole_texts(map(_checked, stored["entries"])))
+        if not (record.root and record.beginning and "state" in record.beginning):
+            raise ValueError("it has no beginning")
+    except ConfigError:
+        raise
     except OSError as error:
         raise ConfigError(f"Cannot read the recording {path}: {error.strerror}.") from None
-    except (ValueError, LookupError, TypeError, RecursionError) as error:
-        raise ConfigError(f"{path} is not a recording ({error}). Export the run again.") from None
-    if version != VERSION:
-        raise ConfigError(
-            f"The recording {path} has format version {version!r}, and this thena-journal reads "
-            f"version {VERSION}. Upgrade thena-journal."
-        )
-    return entries
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ConfigError(f"{path} is not a recording ({cause}). Export the run again.") from None
+    return record
+
+
+def _checked(entry: Entry) -> Entry:
+    for key, kind in _TYPES.items():
+        if key in entry and not isinstance(entry[key], kind):
+            raise ValueError(f"one of its `{key}` is a {type(entry[key]).__name__}")
+    if "end" in entry and not (entry.keys() & {"output", "error"} and "at" in entry):
+        raise ValueError(f"the end of {entry['end']} is incomplete")
+    if "state" in entry and ("prompt" not in entry or entry["state"].keys() != _STATE):
+        raise ValueError("its beginning is incomplete")
+    convert(entry.get("changes", []), list[tuple[int, str, list[list[Any]]]], "changes")
+    convert(entry.get("usage", {}), Usage, "usage")
+    return entry

@@ -7,7 +7,7 @@ runs again must not be, though a sibling finished while they were in the object.
 from __future__ import annotations
 
 import types
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -19,7 +19,7 @@ from thena_journal._values.codec import Codec
 
 T = TypeVar("T")
 
-# `[AT, OBJECT, *CHANGE]`, where OBJECT is "state" or "shared" and the node that first had it.
+# `[AT, OBJECT, CHANGE]`, where OBJECT is "state" or "shared" and the node that first had it.
 Stamped = list[Any]
 
 
@@ -35,8 +35,9 @@ class Tracker:
         recorded: list[tuple[Stamped, Noted]],
     ) -> None:
         self.key, self.target, self._clock = key, target, clock
-        self._watch = Watch(target, codec)
+        self._watch = Watch(target, codec, clock)
         self._recorded = deque(sorted(recorded, key=lambda each: each[0][0]))
+        self._held_back = defaultdict[Noted, list[tuple[Stamped, Noted]]](list)
         self._owner: list[Stamped] | None = None
         self._unowned: list[Stamped] = []
         self.threads = 0
@@ -49,34 +50,35 @@ class Tracker:
 
     def collect(self) -> None:
         try:
-            changes = self._watch.changes()
+            change = self._watch.change()
         except ConversionError as error:  # Found while a task waits, where nothing may be raised.
             self.failure = self.failure or ConfigError(
-                f"The journal cannot record ctx.{self.key.partition(' ')[0]}.{error}. "
+                f"The journal cannot record ctx.{self.key.partition(' ')[0]}{error}. "
                 "Keep clients and the like in `data`, or make them with the shared object."
             )
             return
-        if changes:
+        if change:
             owner = self._unowned if self._owner is None or self.threads else self._owner
-            owner += [[next(self._clock), self.key, *change] for change in changes]
+            owner.append([next(self._clock), self.key, change])
 
     def claim_unowned(self, owner: list[Stamped], since: int) -> None:
         """A node that ends may have made them, in a thread or a task. Twice is better than lost."""
         while self._unowned and self._unowned[-1][0] > since:
             owner.append(self._unowned.pop())
 
-    def catch_up(self, at: float) -> None:
-        """Make the recorded changes up to that moment again."""
-        changes = []
-        if self._recorded and self._recorded[0][0][0] <= at:
-            self.collect()
+    def catch_up(self, at: float, arrived: Noted) -> None:
+        """Make the recorded changes up to that moment again, and any that waited for `arrived`."""
+        due = self._held_back.pop(arrived, [])
         while self._recorded and self._recorded[0][0][0] <= at:
-            (_, _, *change), maker = self._recorded.popleft()
-            changes.append(change)
+            each = self._recorded.popleft()
+            # A step that is late may yet prepare the object for its child, as by emptying a list.
+            (self._held_back[each[1]] if each[1].is_behind_a_step else due).append(each)
+        if due:
+            self.collect()
+            self._watch.redo([change for (_, _, change), _ in due])
+        for (_, _, change), maker in due:
             if maker.parent and self.key.partition(" ")[2] != maker.id:
-                maker.parent.restored.append([next(self._clock), self.key, *change])
-        if changes:
-            self._watch.redo(changes)
+                maker.parent.restored.append([next(self._clock), self.key, change])
 
 
 @contextmanager

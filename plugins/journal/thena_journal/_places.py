@@ -36,6 +36,19 @@ class Place:
         for tracker in self.trackers:
             tracker.hand_to(None)
 
+    def own_changes(self) -> list[Stamped]:
+        """For the node's `end`: its own, and those of children that were restored or cut short."""
+        noted = self.noted
+        for tracker in self.trackers:
+            tracker.collect()
+            if noted.kind in ("step", "tool") or tracker.key.endswith(f" {noted.id}"):
+                tracker.claim_unowned(self.changes, self.began)
+            if tracker.failure:
+                raise tracker.failure
+        changes, noted.restored = noted.restored + self.changes, []
+        self.changes.clear()
+        return changes
+
     @cached_property
     def conversation(self) -> Conversation:
         return Conversation(is_agent=self.noted.kind == "agent")

@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import attrs
 
 from thena_core import ConfigError, Context, NextStep, Pending, convert
-from thena_journal._record import Entry
+from thena_journal._record import Entry, check_run_id
 from thena_journal._recording import Recording, Running
+from thena_journal._storage.locations import location_of, shown
 
 if TYPE_CHECKING:
     from thena_journal._storage.database import Database
@@ -34,20 +35,6 @@ class RunInfo:
     source: str | None
 
 
-def _location(database: str | os.PathLike[str]) -> Path | str:
-    text = os.fspath(database).strip()
-    scheme, is_url, rest = text.partition("://")
-    kind = scheme.partition("+")[0]
-    if is_url and kind in ("postgres", "postgresql"):
-        return text
-    if is_url and kind != "sqlite":
-        raise ConfigError("A journal is a file's path, or a URL that starts with postgresql://.")
-    path = rest.removeprefix("/") if is_url else text
-    if path in ("", ":memory:"):
-        raise ConfigError("A journal must outlive its process. Give it a file, or a database URL.")
-    return Path(path).expanduser().absolute()
-
-
 @attrs.frozen(eq=False, repr=False)
 class Journal(Recording):
     """Records each run, so that running with a known `run_id` resumes it.
@@ -58,15 +45,13 @@ class Journal(Recording):
     # Outermost, so that restored work passes no other plugin.
     order: ClassVar[int] = -100
 
-    database: Path | str = attrs.field(default=".thena/journal.db", converter=_location)
+    database: Path | str = attrs.field(default=".thena/journal.db", converter=location_of)
 
     @classmethod
     def from_option(cls, value: str | os.PathLike[str]) -> Self:
         return cls(value)
 
     def __repr__(self) -> str:
-        from thena_journal._storage.database import shown
-
         return f"Journal({shown(self.database)!r})"
 
     async def whole_run(self, ctx: Context, running: Running, call_next: NextStep) -> Any:
@@ -110,7 +95,7 @@ class Journal(Recording):
         end = next(at for at, each in enumerate(entries) if each.get("start") == node)
         # What was in flight or approved then is done and asked anew.
         kept = [each for each in entries[:end] if each.keys().isdisjoint(("running", "answers"))]
-        new_id = new_id or os.urandom(16).hex()
+        check_run_id(new_id := new_id or os.urandom(16).hex())
         with self._opened() as database:
             if database.runs(new_id, None, 1):
                 raise ConfigError(f"The journal has a run {new_id!r} already. Choose another id.")

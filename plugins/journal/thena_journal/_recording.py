@@ -21,6 +21,7 @@ from thena_core import (
     ToolCall,
     ToolError,
     ToolResult,
+    Usage,
     hookimpl,
 )
 from thena_journal import _asked
@@ -108,6 +109,10 @@ class Recording:
             return await call_next(call)
         place = session.places[ctx.node.id]
         flight = {"running": place.noted.id, "is": True}
+        # A sub-agent that goes on where it was is one call, which was counted then.
+        is_counted = bool(tool.step and place.noted.children)
+        if is_counted:
+            ctx.charge(Usage(tool_calls=-1))
         try:
             if not tool.repeatable:
                 await _announce(ctx, session, flight)
@@ -116,6 +121,8 @@ class Recording:
             ):
                 return await call_next(call)
         except BaseException as error:
+            if is_counted and not ctx.tool_started:
+                ctx.charge(Usage(tool_calls=1))
             # A tool that pauses is written to be run again, and given the answer.
             may_have_acted = ctx.tool_started and ctx.ending(error).status != "paused"
             if not (tool.repeatable or may_have_acted):
@@ -125,11 +132,10 @@ class Recording:
 
 
 async def _announce(ctx: Context, session: Session, flight: Entry) -> None:
-    running, usage = ctx.local(Running, Running), ctx.usage
+    running = ctx.local(Running, Running)
     running.tools_starting += 1
     try:  # The kernel counts a call only as it starts, which is too late for a crash.
-        usage = attrs.evolve(usage, tool_calls=usage.tool_calls + running.tools_starting)
-        session.add(ctx, {**flight, "usage": session.usage(usage)})
+        session.add(ctx, {**flight, "usage": session.usage_so_far(ctx, running.tools_starting)})
         await session.commit(ctx)
     finally:
         running.tools_starting -= 1

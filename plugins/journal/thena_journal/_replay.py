@@ -15,7 +15,8 @@ from thena_core import ConfigError, Context, ConversionError, NextStep
 from thena_journal._asked import comparable
 from thena_journal._beginning import restore_beginning
 from thena_journal._errors import mismatch
-from thena_journal._export import masked, read_export
+from thena_journal._export import read_export
+from thena_journal._masking import masked
 from thena_journal._places import Place
 from thena_journal._plugin import Journal
 from thena_journal._record import Entry, Noted, Record, name_in, with_whole_texts
@@ -50,13 +51,13 @@ class Replay(Recording):
 
     async def whole_run(self, ctx: Context, running: Running, call_next: NextStep) -> Any:
         if isinstance(self.source, Journal):
-            entries, is_masked = self.source.entries(self.run_id or ctx.run_id), False
+            entries = self.source.entries(self.run_id or ctx.run_id)
+            record, is_masked = Record(with_whole_texts(entries)), False
         else:
-            entries, is_masked = read_export(Path(self.source)), True
+            record, is_masked = read_export(Path(self.source)), True
         if is_masked and ctx.redact("a") != "a":
             raise ConfigError("Replaying a file needs the redact plugin, to mask as the file is.")
-        record, codec = Record(with_whole_texts(entries)), Codec(ctx.data, ctx.redact)
-        given = ctx.prompt
+        given, codec = ctx.prompt, Codec(ctx.data, ctx.redact)
         restore_beginning(ctx, record, codec)
         session = running.session = _Following(record, codec, ctx.redact if is_masked else None)
         if given is not None:
@@ -79,7 +80,7 @@ class _Following(Session):
 
     def _restores(self, noted: Noted) -> bool:
         was_refused = noted.kind == "tool" and not noted.children
-        return noted.end is not None and (_is_a_call(noted) or was_refused)
+        return noted.end is not None and (noted.is_a_call or was_refused)
 
     def _fits(self, ctx: Context, noted: Noted, asked: dict[str, Any]) -> bool:
         if (noted.kind, noted.name) != (ctx.node.kind, name_in(ctx.node.id)):
@@ -93,13 +94,14 @@ class _Following(Session):
         self._end_of_record(ctx)
 
     async def _perform(self, ctx: Context, place: Place, work: Work) -> Any:
-        if _is_a_call(place.noted):
+        if place.noted.is_a_call:
             await self._turns.wait()  # Other branches may have more.
             self._end_of_record(ctx)
         return await super()._perform(ctx, place, work)
 
-    async def _before_new_work(self, ctx: Context, place: Place) -> None:
+    async def _before_new_work(self, ctx: Context, place: Place) -> bool:
         """A step that runs again is no new work, and others may be waiting for it."""
+        return False
 
     def _end_of_record(self, ctx: Context) -> NoReturn:
         parent = self.parent_of(ctx)
@@ -120,11 +122,10 @@ class _Following(Session):
     def compare(self, ctx: Context, label: str, recorded: Any, today: Any) -> None:
         if comparable(recorded) == comparable(today):
             return
-        if self._mask and comparable(masked(recorded, self._mask)) == comparable(
-            masked(today, self._mask)
-        ):
+        shown = [masked(each, ctx.redact) for each in (recorded, today)]
+        if self._mask and comparable(shown[0]) == comparable(shown[1]):
             return
-        old, new = [_lines(masked(each, ctx.redact)) for each in (recorded, today)]
+        old, new = map(_lines, shown)
         lines = list(difflib.unified_diff(old, new, "recorded", "today", lineterm="", n=1))
         diff = [line[:_MAX_DIFF_WIDTH] for line in lines[:_MAX_DIFF_LINES] if line[:2] != "@@"]
         detail = [] if label == _FIELDS["digest"] else diff
@@ -133,11 +134,6 @@ class _Following(Session):
     def differ(self, ctx: Context, node: str, problem: str) -> NoReturn:
         said = problem if problem.startswith("differs") else f"differs: the record {problem}."
         self.fail(ctx, mismatch(node, f"{node} {said}"))
-
-
-def _is_a_call(noted: Noted) -> bool:
-    """A sub-agent is not, as its prompts are code to be compared too."""
-    return noted.kind in ("chat", "tool") and not noted.asked.get("delegates")
 
 
 def _lines(value: Any) -> list[str]:

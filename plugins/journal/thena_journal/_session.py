@@ -5,8 +5,10 @@ from __future__ import annotations
 import asyncio
 import itertools
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, NoReturn, Protocol
+
+import attrs
 
 from thena_core import ConfigError, Context, ConversionError, ThenaError, ToolResult, Usage
 from thena_journal._asked import Texts, fingerprint
@@ -15,7 +17,7 @@ from thena_journal._owners import Stamped, Tracker, attended
 from thena_journal._places import Place
 from thena_journal._record import Entry, Noted, Record, name_in
 from thena_journal._turns import Turns
-from thena_journal._values.codec import Codec
+from thena_journal._values.codec import Codec, written_outcome
 
 Work = Callable[[], Awaitable[Any]]
 
@@ -40,15 +42,17 @@ class Session:
         self._lines = self._usage_at = 0
         self._to_redo = defaultdict[str, list[tuple[Stamped, Noted]]](list)
         self._restoring: set[Noted] = set()
-        if record.root:
-            self._plan(record.root)
-        self._turns = Turns(noted.end["at"] for noted in self._restoring if noted.end)
+        self._turns = Turns(self._plan(record.root) if record.root else ())
 
-    def _plan(self, noted: Noted) -> None:
-        if not self._restores(noted):
+    def _plan(self, noted: Noted) -> Iterator[int]:
+        """Works out what is restored, and gives the moments that must come again in order."""
+        if noted.has_work or self._restores(noted):
+            yield noted.at
+        if not (noted.end and self._restores(noted)):
             for child in noted.children:
-                self._plan(child)
+                yield from self._plan(child)
             return
+        yield noted.end["at"]
         self._restoring.add(noted)
         for inner in noted.walk():
             # What earlier attempts changed was put into the `end` of the node that restored it.
@@ -101,7 +105,7 @@ class Session:
         noted = parent.recorded(slot, name, asked) if parent else self._record.root
         if noted is None or not self._fits(ctx, noted, asked):
             noted = self._start(ctx, asked, parent.noted if parent else None, slot, inline)
-        known = parent.trackers if parent else []
+        known, noted.entered = parent.trackers if parent else [], True
         trackers = [
             next((each for each in known if each.target is target), None)
             or Tracker(key, target, self.codec, self._clock, self._to_redo.pop(key, []))
@@ -143,15 +147,16 @@ class Session:
         if parent and noted.kind == "chat":
             asked = self._texts.shortened(parent.id, asked)
         entry = {"start": key, "kind": noted.kind, "asked": asked, "slot": slot, "inline": inline}
+        noted.at = entry["at"] = next(self._clock)
         self._log.add(entry)
         return noted
 
     async def _restore(self, ctx: Context, place: Place) -> Any:
         end = place.noted.end
         assert end is not None
-        await self._turns.wait(end["at"])
+        await self._turns.wait(place.noted.at)
+        await self._catch_up(ctx, place, end["at"], end.get("usage"))
         try:
-            self._catch_up(ctx, place, end["at"], end["usage"])
             outcome = self.codec.read(end["error" if "error" in end else "output"])
         except ConversionError as error:
             self.differ(ctx, ctx.node.id, f"has a value for {ctx.node.id!r} that is lost: {error}")
@@ -162,18 +167,31 @@ class Session:
             ctx.restore(output=outcome)
         return outcome
 
-    def _catch_up(self, ctx: Context, place: Place, at: int, usage: dict[str, Any] | None) -> None:
-        for tracker in place.trackers:
-            tracker.catch_up(at)
+    async def _catch_up(self, ctx: Context, place: Place, at: int, usage: Any) -> bool:
+        waited = await self._turns.wait(at)
+        try:
+            for tracker in place.trackers:
+                tracker.catch_up(at, place.noted)
+        except ConversionError as error:
+            self.differ(ctx, ctx.node.id, f"has a change that cannot be made again: {error}")
         if usage is not None and at > self._usage_at:
             self._usage_at = at
             ctx.restore(usage=Usage(**usage))
+        return waited
 
     async def _perform(self, ctx: Context, place: Place, work: Work) -> Any:
         noted = place.noted
         interrupted = noted.running and not (ctx.tool and ctx.tool.repeatable)
+        if noted.has_work:
+            await self._catch_up(ctx, place, noted.at, None)
+        if interrupted:
+            for inner in noted.walk():  # They will not come, and what they changed stands.
+                inner.entered = True
+                await self._catch_up(ctx, attrs.evolve(place, noted=inner), 0, None)
         if interrupted or not any(child.has_work for child in noted.children):
-            await self._before_new_work(ctx, place)
+            waited = await self._before_new_work(ctx, place)
+            if not interrupted and (waited or noted.at <= self._record.last_at):
+                self._log.add({"again": noted.id, "at": next(self._clock)})
         try:
             output = _UNKNOWN if interrupted else await work()
         except Exception as error:
@@ -182,44 +200,42 @@ class Session:
             raise
         if not interrupted and (missed := place.left_out()):
             self.differ(ctx, missed.id, f"has {missed.id!r}, which the code no longer runs")
-        await self._end(ctx, place, "output", output)
+        inside = (f"{ctx.node.id}/", f"{ctx.node.id}?")
+        if not any(each.id.startswith(inside) for each in ctx.pending):  # A swallowed pause.
+            await self._end(ctx, place, "output", output)
         return output
 
-    async def _before_new_work(self, ctx: Context, place: Place) -> None:
-        await self._turns.wait()
-        try:
-            self._catch_up(ctx, place, self._record.last_at + 1, self._record.usage)
-        except ConversionError as error:
-            self.differ(ctx, ctx.node.id, f"has a change that cannot be made again: {error}")
+    async def _before_new_work(self, ctx: Context, place: Place) -> bool:
+        record = self._record
+        return bool(record.root) and await self._catch_up(
+            ctx, place, record.last_at + 1, record.usage
+        )
 
     async def _end(self, ctx: Context, place: Place, key: str, outcome: Any) -> None:
         noted = place.noted
-        for tracker in place.trackers:
-            tracker.collect()
-            if noted.kind in ("step", "tool") or tracker.key.endswith(f" {noted.id}"):
-                tracker.claim_unowned(place.changes, place.began)
-            if tracker.failure:
-                self.fail(ctx, tracker.failure)
         try:
-            entry = {"end": noted.id, key: self.codec.write(outcome)}
+            changes = place.own_changes()
+            entry = {"end": noted.id, **written_outcome(self.codec, key, outcome)}
+        except ConfigError as error:
+            self.fail(ctx, error)
         except ConversionError as error:
             problem = f"The journal cannot record the {key} of {ctx.node.id!r}: {error}."
             self.fail(ctx, ConfigError(f"{problem} Return plain data, such as a dataclass."))
-        if changes := noted.restored + place.changes:
-            entry["changes"], noted.restored = changes, []
-            place.changes.clear()
-        self.add(ctx, {**entry, "at": next(self._clock), "usage": self.usage(ctx.usage)})
+        if changes:
+            entry["changes"] = changes
+        self.add(ctx, {**entry, "at": next(self._clock), "usage": self.usage_so_far(ctx)})
         if place.parent:  # The root's goes with the entry that ends the attempt.
             await self.commit(ctx)
 
-    def usage(self, usage: Usage) -> Any:
-        return self.codec.write(usage)["value"]
-
-    def usage_so_far(self, ctx: Context) -> Usage:
-        """With all that earlier attempts used, also when this one ends before it has caught up."""
-        if self._record.usage is not None:
+    def usage_so_far(self, ctx: Context, tool_calls: int = 0) -> Any:
+        """With all that earlier attempts used, also when this one has not caught up yet."""
+        if self._record.usage is not None and self._usage_at <= self._record.last_at:
+            self._usage_at = self._record.last_at + 1
             ctx.restore(usage=Usage(**self._record.usage))
-        return ctx.usage
+        usage = self.codec.write(ctx.usage)["value"]
+        if tool_calls:
+            usage["tool_calls"] = usage.get("tool_calls", 0) + tool_calls
+        return usage
 
     def add(self, ctx: Context, entry: Entry) -> None:
         """Add `entry`, after the answers that led to it."""

@@ -1,4 +1,4 @@
-"""Lets recorded nodes finish in the order in which they did, and new work wait for them all.
+"""Lets recorded nodes start and end in the order in which they did, and new work wait for them all.
 
 So branches that share something see it as they did, and a run that has left its record is
 found out before it does anything new.
@@ -23,16 +23,24 @@ class Turns:
         self._due = deque(sorted(due))
         self._waiting: list[tuple[float, int, asyncio.Future[None]]] = []
         self._tickets = itertools.count()
-        self._naps = 0
+        self._naps = self._in_line = 0
         self._timer: asyncio.TimerHandle | None = None
 
-    async def wait(self, at: float = math.inf) -> None:
-        if not self._due:
-            return
+    async def wait(self, at: float = math.inf) -> bool:
+        """Whether there was anything to wait for."""
+        if not (self._due or self._in_line):
+            return False
         turn = asyncio.get_running_loop().create_future()
         heapq.heappush(self._waiting, (at, next(self._tickets), turn))
-        self._release()
-        await turn
+        self._in_line += 1
+        try:
+            self._release()
+            if turn.done() and self._in_line > 1:  # Those who were let in before go first.
+                await asyncio.sleep(0)
+            await turn
+        finally:
+            self._in_line -= 1
+        return True
 
     def _release(self) -> None:
         while self._waiting and (not self._due or self._waiting[0][0] <= self._due[0]):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import secrets
+import threading
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -16,7 +17,9 @@ import sqlalchemy as sa
 from thena_core import ConfigError
 from thena_journal._errors import JournalError
 from thena_journal._record import Entry
+from thena_journal._storage.forks import keep_from_children
 from thena_journal._storage.holders import Holders, InAFile, InPostgres
+from thena_journal._storage.locations import parsed, shown
 
 VERSION = 1
 
@@ -38,7 +41,7 @@ _RUNS = sa.Table(
 _ENTRIES = sa.Table(
     "thena_entries",
     _TABLES,
-    sa.Column("run_id", sa.Text, primary_key=True),
+    sa.Column("run_id", sa.Text, sa.ForeignKey(_RUNS.c.id, ondelete="CASCADE"), primary_key=True),
     sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("body", sa.Text, nullable=False),
 )
@@ -67,10 +70,6 @@ class Claim(NamedTuple):
     held: bool
 
 
-class Conflict(JournalError):
-    """Another process has written where this one meant to."""
-
-
 def entries_in(bodies: list[str]) -> list[Entry]:
     return [entry for body in bodies for entry in json.loads(body)]
 
@@ -82,7 +81,8 @@ class Database:
         self._location, self._held = location, held
         self._holders: Holders | None = None
         self._connection: sa.Connection | None = None
-        self._holder = 0
+        self._holder, self.in_use = 0, threading.RLock()
+        keep_from_children(self)
 
     @property
     def is_open(self) -> bool:
@@ -91,12 +91,11 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         try:
-            connection = self._connection or self._open()
-            with connection.begin():
+            with self.in_use, (self._connection or self._open()).begin():
                 yield
         except sa.exc.IntegrityError:
-            raise Conflict(
-                "Another process has taken this run over, and goes on with it."
+            raise JournalError(
+                "Another process has taken this run over, or has deleted it."
             ) from None
         except (sa.exc.SQLAlchemyError, SqliteError, OSError) as error:
             self.close()  # That gives up its holds, also any that could not be given up in writing.
@@ -107,16 +106,17 @@ class Database:
         location = self._location
         try:
             self._holders = holders = (
-                InAFile(location) if isinstance(location, Path) else InPostgres(_parsed(location))
+                InAFile(location) if isinstance(location, Path) else InPostgres(parsed(location))
             )
         except ImportError:
             raise ConfigError("A journal in PostgreSQL needs the extra `postgres`.") from None
         self._connection = connection = holders.engine.connect()
         with connection.begin():
             holders.prepare(connection)
-            _TABLES.create_all(connection)
+            _VERSION.create(connection, checkfirst=True)
             version = connection.scalar(sa.select(sa.func.max(_VERSION.c.version)))
             if version is None:
+                _TABLES.create_all(connection)
                 connection.execute(_VERSION.insert(), {"version": (version := VERSION)})
             if version == VERSION:
                 before, self._holder = self._holder, secrets.randbits(62) + 1
@@ -132,12 +132,19 @@ class Database:
         return connection
 
     def close(self) -> None:
-        connection, self._connection = self._connection, None
-        with suppress(sa.exc.SQLAlchemyError, OSError):
-            if connection:
-                connection.close()
-        if self._holders:
-            self._holders.drop()
+        with self.in_use:
+            connection, self._connection = self._connection, None
+            with suppress(sa.exc.SQLAlchemyError, OSError):
+                if connection:
+                    connection.close()
+            if self._holders:
+                self._holders.drop()
+
+    def disown(self) -> None:
+        """In a forked child: let go of what is the parent's, and leave it as it is."""
+        if self._connection and self._holders:
+            self._holders.disown(self._connection)
+        self._connection = self._holders = None
 
     def _do(self, statement: sa.Executable, **values: Any) -> sa.CursorResult[Any]:
         assert self._connection is not None
@@ -203,24 +210,4 @@ class Database:
         holders = self._do(sa.select(_RUNS.c.holder).where(chosen).distinct()).scalars()
         dead = [each for each in list(holders) if each and not self._is_taken(each)]
         chosen &= _RUNS.c.holder.is_(None) | _RUNS.c.holder.in_(dead)
-        # Held first, so that no resume can come between the two deletions.
-        count = self._do(_RUNS.update().where(chosen), holder=self._holder).rowcount
-        ours = _RUNS.c.holder == self._holder
-        self._do(_ENTRIES.delete().where(_ENTRIES.c.run_id.in_(sa.select(_RUNS.c.id).where(ours))))
-        self._do(_RUNS.delete().where(ours))
-        return count
-
-
-def _parsed(url: str) -> sa.URL:
-    try:
-        return sa.make_url(url)
-    except (sa.exc.ArgumentError, ValueError):  # The text may hold a password.
-        raise ConfigError("The journal's address is not a database URL.") from None
-
-
-def shown(location: Path | str) -> str:
-    """Without the parts that can hold a password."""
-    if isinstance(location, Path):
-        return str(location)
-    url = _parsed(location)
-    return str(sa.URL.create(url.drivername, host=url.host, port=url.port, database=url.database))
+        return self._do(_RUNS.delete().where(chosen)).rowcount

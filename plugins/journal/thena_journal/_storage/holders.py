@@ -17,6 +17,10 @@ import sqlalchemy as sa
 
 _BUSY_SECONDS = 60
 _SCHEMA_LOCK = 0x7468656E61
+# So that each end notices within half a minute when the other's whole machine is gone.
+_KEEPALIVES = {"idle": 10, "interval": 5, "count": 3}
+_PATIENCE = {f"keepalives_{key}": each for key, each in _KEEPALIVES.items()}
+_PATIENCE |= {"connect_timeout": 10, "tcp_user_timeout": 25_000}
 
 
 class Holders(Protocol):
@@ -28,10 +32,11 @@ class Holders(Protocol):
     def take(self, connection: sa.Connection, holder: int) -> None: ...
     def is_alive(self, connection: sa.Connection, holder: int) -> bool: ...
     def drop(self) -> None: ...
+    def disown(self, connection: sa.Connection) -> None: ...
 
 
 class InAFile:
-    """The lock is a second SQLite file: that works on every system, and a fork does not keep it."""
+    """The lock is a second SQLite file: that works on every system."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._folder = path, path.with_name(f"{path.name}-holders")
@@ -49,6 +54,8 @@ class InAFile:
         # Only if it is new: closing any descriptor of a file drops the process's locks on it.
         with suppress(FileExistsError):
             os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+        if path.is_file() and not path.stat().st_size:  # As `touch` leaves it.
+            path.chmod(0o600)
 
     def prepare(self, connection: sa.Connection) -> None:
         deadline = time.monotonic() + _BUSY_SECONDS
@@ -60,8 +67,9 @@ class InAFile:
                 if "locked" not in str(error) or time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
-        for statement in ("PRAGMA synchronous=FULL", "PRAGMA secure_delete=ON", "BEGIN IMMEDIATE"):
-            connection.exec_driver_sql(statement)
+        for setting in ("synchronous=FULL", "secure_delete=ON", "foreign_keys=ON"):
+            connection.exec_driver_sql(f"PRAGMA {setting}")
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
 
     def take(self, connection: sa.Connection, holder: int) -> None:
         self._folder.mkdir(0o700, exist_ok=True)
@@ -85,7 +93,13 @@ class InAFile:
         if self._kept:
             (lock, path), self._kept = self._kept, None
             lock.close()
-            path.unlink(missing_ok=True)
+            with suppress(OSError):  # The next to come takes it away.
+                path.unlink()
+
+    def disown(self, connection: sa.Connection) -> None:
+        connection.close()
+        if self._kept:
+            self._kept[0].close()
 
 
 class InPostgres:
@@ -94,16 +108,15 @@ class InPostgres:
     def __init__(self, url: sa.URL) -> None:
         self.engine = sa.create_engine(
             url.set(drivername="postgresql+psycopg"),
-            connect_args={} if "connect_timeout" in url.query else {"connect_timeout": 10},
+            connect_args={key: each for key, each in _PATIENCE.items() if key not in url.query},
             poolclass=sa.NullPool,
             hide_parameters=True,
             isolation_level="READ COMMITTED",
         )
 
     def prepare(self, connection: sa.Connection) -> None:
-        # So that the server notices within half a minute when a whole machine is gone.
-        for setting in ("idle = 10", "interval = 5", "count = 3"):
-            connection.exec_driver_sql(f"SET tcp_keepalives_{setting}")
+        settings = [f"SET tcp_keepalives_{key} = {each}" for key, each in _KEEPALIVES.items()]
+        connection.exec_driver_sql("; ".join([*settings, "SET tcp_user_timeout = 25000"]))
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
 
     def take(self, connection: sa.Connection, holder: int) -> None:
@@ -115,3 +128,8 @@ class InPostgres:
 
     def drop(self) -> None:
         """Closing the connection has done it."""
+
+    def disown(self, connection: sa.Connection) -> None:
+        with open(os.devnull, "r+b") as nowhere:  # Or its goodbye would end the parent's session.
+            os.dup2(nowhere.fileno(), connection.connection.fileno())
+        connection.invalidate()

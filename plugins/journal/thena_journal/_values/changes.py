@@ -1,249 +1,218 @@
 """What has changed in an object since it was last looked at, and how to change it so again.
 
-A change is `[VERB, PATH, ...]`, and is as large as what changed and not as the object.
+A change is a list of `[VERB, ADDRESS, ...]`, with the verbs of `edits.redo`. An address is
+`[NAME, *KEYS]`: a container's name, and its place before the change for when that name is unknown.
+In values, `{"$": "new", "value": [NAME, CONTAINER]}` names one, `"copy"` in place of `"new"` names
+a copy of one, and `{"$": "known", "value": ADDRESS}` is one that the object has already.
 """
 
 from __future__ import annotations
 
 import copy
-import enum
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from thena_core import ConversionError
-from thena_journal._values import objects
-from thena_journal._values.codec import IMMUTABLE, Codec
+from thena_journal._values import edits
+from thena_journal._values.codec import IMMUTABLE, JSON_SCALARS, Codec
+from thena_journal._values.picture import Box, Contents, Paths, Picture, contents_of, same_objects
 
-Change = list[Any]
+Change = list[list[Any]]
 
-_ABSENT: Any = object()
-
-
-# A picture of an object is `==` to it until it changes, and Python compares the two quickly.
-class _Sequence(list[Any]):
-    source: Any
-
-
-class _Queue(_Sequence):
-    def __eq__(self, other: object) -> bool:
-        return type(other) is deque and list.__eq__(self, list(other))
-
-
-class _Mapping(dict[Any, Any]):
-    source: Any
-
-
-class _Fields(_Mapping):
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self.source) and dict.__eq__(self, objects.fields_of(other))
-
-
-class _Members(set[Any]):
-    source: Any
-
-
-class _Opaque:
-    """A lock, a client or the like, which is not looked into."""
-
-    def __init__(self, source: object) -> None:
-        self.source = source
-
-    def __eq__(self, other: object) -> bool:
-        return other is self.source
-
-
-def differing_middle(before: Sequence[Any], after: Sequence[Any]) -> tuple[int, int]:
-    """How many items the two have in common at the start, and how many more at the end."""
-    most = min(len(before), len(after))
-    head = _common(before, after, most)
-    return head, _common(before[::-1], after[::-1], most - head)
-
-
-def _common(first: Sequence[Any], second: Sequence[Any], most: int) -> int:
-    same, step = 0, most
-    while step:  # By halves, as comparing slices is many times faster than a loop.
-        if same + step <= most and first[same : same + step] == second[same : same + step]:
-            same += step
-        else:
-            step //= 2
-    return same
+_Found = list[tuple[Box, Contents, list[edits.Edit]]]
 
 
 class Watch:
-    """Keeps a picture of `root`, which may be of any class."""
+    """Follows `root`, which may be of any class. `names` gives numbers that are used only once."""
 
-    def __init__(self, root: Any, codec: Codec) -> None:
-        self._root, self._codec = root, codec
-        self._found: list[Change] = []
-        self._picture = self._picture_of(root, (), is_root=True)
+    def __init__(self, root: Any, codec: Codec, names: Iterator[int]) -> None:
+        self._codec, self._names = codec, names
+        self._picture = Picture(root, codec)
 
-    def changes(self) -> list[Change]:
-        self._found = []
-        if not _same(self._picture, self._root):
-            self._compare_inside(self._picture, self._root, [])
-        return self._found
-
-    def _picture_of(self, value: Any, within: tuple[int, ...], is_root: bool = False) -> Any:
-        if type(value) in IMMUTABLE or isinstance(value, enum.Enum):
-            return value
-        if id(value) in within or value is self._codec.data:
-            return _Opaque(value)
-        within = (*within, id(value))
-        made: Any
-        if isinstance(value, list | deque | tuple):
-            items = [
-                v if type(v) in IMMUTABLE else self._picture_of(v, within) for v in list(value)
-            ]
-            if isinstance(value, tuple):
-                return tuple(items)
-            made = _Sequence(items) if isinstance(value, list) else _Queue(items)
-        elif isinstance(value, set):
-            made = _Members(value)
-        elif isinstance(value, dict) or is_root or self._is_data(value):
-            made = _Mapping() if isinstance(value, dict) else _Fields()
-            made.update((k, self._picture_of(v, within)) for k, v in _entries(value).items())
-        else:
-            return _Opaque(value)
-        made.source = value
-        return made
-
-    def _is_data(self, value: object) -> bool:
-        if not objects.is_record(value):
-            return False
+    def change(self) -> Change:
+        if not (found := self._look()):
+            return []
+        writer = _Writer(self._picture, self._codec, self._names)
         try:
-            return objects.is_declared(type(value)) or bool(self._codec.write(value))
-        except ConversionError:
-            return False
-
-    def _note(self, verb: str, path: list[Any], *values: Any) -> None:
-        try:
-            self._found.append([verb, *map(self._codec.write, (path, *values))])
-        except ConversionError as error:
-            where = ".".join(map(str, [*path, *values[0]] if verb == "set" else path))
-            raise ConversionError(f"{where}: {error}") from None
-
-    def _compare(self, old: Any, new: Any, path: list[Any], key: Any) -> Any:
-        """Note how the item `key` at `path` changed, and give its new picture."""
-        if isinstance(old, _Sequence | _Mapping | _Members) and type(old.source) is type(new):
-            if old.source is not new:  # Others may still hold the old one, as in `a = a + [x]`.
-                self._note("copy", path, key)
-            self._compare_inside(old, new, [*path, key])
-            return old
-        if type(old) is type(new) and type(new) in (str, tuple) and _same(old, new[: len(old)]):
-            self._note("append", path, {key: new[len(old) :]})
-        else:
-            is_count = type(old) in (int, float) and type(new) in (int, float)
-            self._note("set", path, {key: new}, old if is_count else None)
-        return self._picture_of(new, ())
-
-    def _compare_inside(self, picture: Any, value: Any, path: list[Any]) -> None:
-        picture.source = value
-        if isinstance(picture, _Members):
-            now = set(value)
-            self._note("members", path, now - picture, picture - now)
-            picture.symmetric_difference_update(picture ^ now)
-        elif isinstance(picture, _Sequence):
-            self._compare_items(picture, list(value), path)
-        elif isinstance(picture, _Mapping):
-            entries = _entries(value)
-            for key in picture.keys() - entries.keys():
-                self._note("delete", path, key)
-                del picture[key]
-            for key, each in entries.items():
-                if (old := picture.get(key, _ABSENT)) is not each and not _same(old, each):
-                    picture[key] = self._compare(old, each, path, key)
-
-    def _compare_items(self, picture: list[Any], items: list[Any], path: list[Any]) -> None:
-        known = len(picture)
-        still_there = zip(picture, items, strict=False)
-        if len(items) >= known and (
-            _same(picture[:], items[:known])
-            or all(
-                getattr(old, "source", old) is new or _same(old, new) for old, new in still_there
-            )
-        ):
-            if added := items[known:]:
-                self._note("extend", path, added)
-                picture += self._picture_of(added, ())
-            if not _same(picture[:], items):
-                for index, (old, new) in enumerate(zip(picture, items, strict=True)):
-                    if not _same(old, new):
-                        picture[index] = self._compare(old, new, path, index)
-            return
-        head, tail = differing_middle(picture, items)
-        middle = items[head : len(items) - tail]
-        self._note("splice", path, head, known - tail, middle)
-        picture[head : known - tail] = self._picture_of(middle, ())
+            for box, _, its_edits in found:
+                writer.add(box, its_edits)
+        finally:
+            self._settle(found)
+        return writer.change
 
     def redo(self, changes: list[Change]) -> None:
         """Make recorded changes again. They do not count as changes for this watch."""
-        for verb, *written in changes:
-            path, *values = self._codec.read(written)
+        reader = _Reader(self._picture, self._codec)
+        for change in changes:
             try:
-                _redo(verb, self._reach(path, verb), *values)
-            except (AttributeError, LookupError, TypeError) as error:
-                where = ".".join(map(str, path)) or "it"
-                raise ConversionError(f"{where} has another shape now ({error!r})") from None
-        self.changes()
+                for verb, target, values in reader.edits(change):
+                    edits.redo(verb, target, *values)
+            except (AttributeError, LookupError, TypeError, ValueError) as error:
+                raise ConversionError(f"it has another shape now ({error!r})") from None
+        self._settle(self._look())
+        for name, value in reader.named.items():
+            if box := self._picture.boxes.get(id(value)):
+                self._picture.name(box, name)
+                box.is_new = False
 
-    def _reach(self, path: list[Any], verb: str) -> Any:
-        found = self._root
-        for depth, key in enumerate(path, 1):
-            if isinstance(found, dict) and key not in found:
-                # A branch that did not finish had made it, and has yet to make it again.
-                kind = (
-                    {"extend": list, "members": set}.get(verb, dict) if depth == len(path) else dict
-                )
-                found[key] = kind()
-            found = _get(found, key)
+    def _look(self) -> _Found:
+        found: _Found = []
+        for box in self._picture.stale():
+            now = contents_of(box.value)
+            found.append((box, now, its_edits := list(edits.edits_of(box, now))))
+            for edit in its_edits:
+                self._picture.hold(box, edits.lost_and_gained(edit)[1])
         return found
 
-
-def _same(picture: Any, value: Any) -> bool:
-    try:
-        # A bool is equal to a number, and an array compares item by item.
-        return (picture == value) is True and (type(picture) is bool) == (type(value) is bool)
-    except (TypeError, ValueError):
-        return False
-
-
-def _entries(value: Any) -> dict[Any, Any]:
-    return dict(value) if isinstance(value, dict) else objects.fields_of(value)
+    def _settle(self, found: _Found) -> None:
+        for box, now, _ in found:
+            box.keys, box.items = now
+        for box, _, its_edits in found:
+            for edit in its_edits:
+                self._picture.let_go(box, edits.lost_and_gained(edit)[0])
 
 
-def _get(holder: Any, key: Any) -> Any:
-    return holder[key] if isinstance(holder, dict | list | deque) else getattr(holder, key)
+class _Writer(Codec):
+    def __init__(self, picture: Picture, plain: Codec, names: Iterator[int]) -> None:
+        self.data, self._plain, self._picture, self._names = plain.data, plain, picture, names
+        self._paths = Paths(picture)
+        self.change: Change = []
+
+    def add(self, box: Box, its_edits: list[edits.Edit]) -> None:
+        path, plain = self._paths.to(box), self._plain.write
+        if path is None and box.name is None:  # It has left, and only holds itself.
+            return
+        address = [box.name, *map(plain, path or ())]
+        for verb, first, *rest in its_edits:
+            try:
+                if verb == "put":
+                    self._put(address, first, *rest)
+                elif verb == "extend":
+                    self.change.append([verb, address, self.write(first)])
+                elif verb == "splice":
+                    lost = [self._lost(each) for each in rest[0]]
+                    self.change.append([verb, address, first, lost, self.write(rest[1])])
+                else:
+                    values = [first] if verb == "delete" else [first, *rest]
+                    self.change.append([verb, address, *map(plain, values)])
+            except ConversionError as error:
+                where = [*(path or ()), *([first] if verb == "put" else ())]
+                raise ConversionError(f"{''.join(f'.{key}' for key in where)}: {error}") from None
+
+    def _put(self, address: list[Any], key: Any, old: Any, new: Any) -> None:
+        before, after = self._picture.boxes.get(id(old)), self._picture.boxes.get(id(new))
+        if before and after and after.is_new and _is_grown_from(before, after):
+            # As in `a = a + [x]`, which must not store all of `a` each time.
+            made = _Written({"$": "copy", "value": [self._name(after), self._address(before)]})
+            self.change.append(["set", address, self.write({key: made})])
+            self.add(after, list(edits.edits_of(before, (after.keys, after.items))))
+        elif type(old) is type(new) and not before and _is_continued(old, new):
+            self.change.append(["append", address, self.write({key: new[len(old) :]})])
+        else:
+            was = [old] if edits.is_number(old) and edits.is_number(new) else []
+            self.change.append(["set", address, self.write({key: new}), *was])
+
+    def _lost(self, value: Any) -> Any:
+        with suppress(ConversionError):
+            return self._item(value)
+        return {"$": "any"}
+
+    def _item(self, value: Any) -> Any:
+        if type(value) in JSON_SCALARS:
+            return value
+        if type(value) is _Written:
+            return value.written
+        if (box := self._picture.boxes.get(id(value))) is None:
+            return self._plain.write(value)
+        if not box.is_new:
+            return {"$": "known", "value": self._address(box)}
+        if type(value) in (list, dict):  # As it was just seen, since a thread may be changing it.
+            value = box.items if box.keys is None else dict(zip(box.keys, box.items, strict=True))
+        written = self._plain.write(value) if isinstance(value, set) else self._write(value)
+        return {"$": "new", "value": [self._name(box), written]}
+
+    def _name(self, box: Box) -> int:
+        self._picture.name(box, name := next(self._names))
+        box.is_new = False
+        return name
+
+    def _address(self, box: Box) -> list[Any]:
+        return [box.name, *map(self._plain.write, self._paths.to(box) or ())]
 
 
-def _put(holder: Any, key: Any, value: Any) -> None:
-    if isinstance(holder, dict | list | deque):
-        holder[key] = value
-    else:
-        object.__setattr__(holder, key, value)
+class _Written:
+    def __init__(self, written: Any) -> None:
+        self.written = written
 
 
-def _redo(verb: str, target: Any, first: Any, *rest: Any) -> None:
-    if verb == "set":
-        [(key, value)], before = first.items(), rest[0]
-        now = None if before is None else _entries(target).get(key, 0)
-        # Where another branch counts too, this change is its difference and not its total.
-        counted = type(now) in (int, float) and type(value) in (int, float) and now != before
-        _put(target, key, now + (value - before) if counted else value)
-    elif verb == "append":
-        [(key, more)] = first.items()
-        _put(target, key, _get(target, key) + more)
-    elif verb == "copy":
-        _put(target, first, copy.copy(_get(target, first)))
-    elif verb == "delete":
-        target.pop(first, None) if isinstance(target, dict) else object.__delattr__(target, first)
-    elif verb == "extend":
-        target.extend(first)
-    elif verb == "members":
-        target.difference_update(rest[0])
-        target.update(first)
-    else:
-        items = list(target)
-        items[first : rest[0]] = rest[1]
-        target.clear()
-        target.extend(items)
+def _is_grown_from(before: Box, after: Box) -> bool:
+    """Whether `after` starts as `before` does. A copy is then the shorter way to say what it is."""
+    is_plain = type(before.value) is type(after.value) and type(after.value) in (list, dict)
+    known = len(before.items)
+    return (
+        is_plain
+        and known > 0
+        and same_objects(before.items, after.items[:known])
+        and same_objects(before.keys or (), (after.keys or [])[:known])
+        and not before.is_stale()
+    )
+
+
+def _is_continued(old: Any, new: Any) -> bool:
+    if type(new) is tuple:
+        is_flat = IMMUTABLE.issuperset(map(type, new))
+        return is_flat and bool(old) and same_objects(old, new[: len(old)])
+    return type(new) is str and bool(old) and new.startswith(old)
+
+
+class _Reader(Codec):
+    def __init__(self, picture: Picture, plain: Codec) -> None:
+        self.data, self._classes, self._picture = plain.data, plain._classes, picture
+        self.named: dict[int, Any] = {}
+
+    def edits(self, change: Change) -> list[tuple[str, Any, list[Any]]]:
+        """All are read before any is made, as their addresses are those before the change."""
+        found = []
+        for verb, address, *values in change:
+            target = self._reach(address, {"extend": list, "members": set}.get(verb, dict))
+            if verb == "splice":
+                at, lost, gained = values
+                values = [at, [self._lost(each, target, n) for n, each in enumerate(lost, at)]]
+                found.append((verb, target, [*values, self.read(gained)]))
+            else:
+                found.append((verb, target, self.read(values)))
+        return found
+
+    def _lost(self, written: Any, target: list[Any] | deque[Any], at: int) -> Any:
+        with suppress(LookupError):  # An unfinished branch had put it there.
+            return target[at] if written == {"$": "any"} else self.read(written)
+        return edits.ABSENT
+
+    def read(self, written: Any) -> Any:
+        tag = written.get("$") if type(written) is dict else None
+        if tag == "known":
+            return self._reach(written["value"], None)
+        if tag not in ("new", "copy"):
+            return super().read(written)
+        name, inner = written["value"]
+        made = self.read(inner) if tag == "new" else copy.copy(self._reach(inner, None))
+        self.named[name] = made
+        return made
+
+    def _reach(self, address: list[Any], kind: type | None) -> Any:
+        name, *path = self.read(address)
+        if name in self.named:
+            return self.named[name]
+        if name in self._picture.named:
+            return self._picture.named[name].value
+        if name is not None and not path:
+            raise LookupError("a container is gone")
+        found = self._picture.root.value
+        for depth, key in enumerate(path, 1):
+            if kind and isinstance(found, dict) and key not in found:
+                # A branch that did not finish had made it, and has yet to make it again.
+                found[key] = kind() if depth == len(path) else {}
+            found = edits.get(found, key)
+        return found

@@ -51,7 +51,7 @@ _SCALARS: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
 }
 _SCALAR_READERS = {name: read for name, _, read in _SCALARS.values()}
 _COLLECTIONS: dict[str, Any] = {each.__name__: each for each in (tuple, set, frozenset)}
-_MAPPINGS: dict[str, Any] = {each.__name__: each for each in (dict, Counter, OrderedDict)}
+MAPPINGS: dict[str, Any] = {each.__name__: each for each in (dict, Counter, OrderedDict)}
 # By their public names and without their defaults, so that later releases can read them.
 _OURS = {
     getattr(thena_core, name): f"thena.{name}"
@@ -59,7 +59,9 @@ _OURS = {
 }
 _DEFAULTS = {cls: [(each.name, each.default) for each in attrs.fields(cls)] for cls in _OURS}
 _OURS_BY_NAME = {name: cls for cls, name in _OURS.items()}
-_FACTORIES = {each.__name__: each for each in (dict, float, int, list, set, str)}
+_FACTORIES: dict[str, Any] = {
+    each.__name__: each for each in (bool, Counter, deque, dict, float, int, list, set, str)
+} | {"None": None}
 
 IMMUTABLE = JSON_SCALARS | _SCALARS.keys() | _OURS.keys() | {frozenset}
 
@@ -84,31 +86,37 @@ class Codec:
         if value is self.data:
             return {"$": "data"}
         if cls is list:
-            return [self._write(each) for each in value]
-        if cls is dict and all(type(key) is str for key in value) and "$" not in value:
-            return {key: self._write(each) for key, each in list(value.items())}
+            return list(map(self._item, value))
+        if cls is dict and "$" not in value and {str}.issuperset(map(type, value)):
+            return {key: self._item(each) for key, each in list(value.items())}
         name, written = self._tagged(cls, value)
         return {"$": name, "value": written}
 
+    def _item(self, value: Any) -> Any:
+        """A value inside another, which a subclass may know already."""
+        return self._write(value)
+
     def _tagged(self, cls: Any, value: Any) -> tuple[str, Any]:
         if cls in _OURS:
-            fields = ((name, getattr(value, name), default) for name, default in _DEFAULTS[cls])
             return _OURS[cls], {
-                name: self._write(list(each) if type(each) is tuple else each)
-                for name, each, default in fields
-                if each != default
+                name: each
+                if type(each) in JSON_SCALARS
+                else self._write(list(each) if type(each) is tuple else each)
+                for name, default in _DEFAULTS[cls]
+                if (each := getattr(value, name)) != default
             }
         if cls in _SCALARS:
             return _SCALARS[cls][0], _SCALARS[cls][1](value)
         if cls in _COLLECTIONS.values():
             items = self._write(list(value))
             return cls.__name__, items if cls is tuple else sorted(items, key=repr)
-        if cls in _MAPPINGS.values():
-            return cls.__name__, self._write([list(pair) for pair in value.items()])
+        if cls in MAPPINGS.values():
+            return cls.__name__, [self._write(list(pair)) for pair in list(value.items())]
         if cls is deque:
             return "deque", [value.maxlen, self._write(list(value))]
         if cls is defaultdict and value.default_factory in _FACTORIES.values():
-            return "defaultdict", [value.default_factory.__name__, self._write(dict(value))]
+            factory = getattr(value.default_factory, "__name__", "None")
+            return "defaultdict", [factory, self._write(dict(value))]
         return objects.name_of(cls), self._write(self._contents(value))
 
     def _contents(self, value: Any) -> Any:
@@ -117,9 +125,7 @@ class Codec:
         if isinstance(value, tuple) and hasattr(value, "_fields"):
             return list(value)
         if isinstance(value, Exception):
-            # Its other fields can be whole requests, with their keys.
-            kept = {k: v for k, v in vars(value).items() if isinstance(v, int | float | None)}
-            return {"args": (self._redact(str(value)),), **kept}
+            return objects.fields_of_error(value, self._redact)
         if objects.is_record(value):
             return objects.fields_of(value)
         raise ConversionError(f"it holds a {type(value).__name__}, which is not plain data")
@@ -131,13 +137,21 @@ class Codec:
             return written
         if "$" not in written:
             return {key: self.read(each) for key, each in written.items()}
-        name, value = written["$"], self.read(written.get("value"))
+        try:
+            return self._untagged(written["$"], written.get("value"))
+        except ConversionError:
+            raise
+        except (ArithmeticError, AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ConversionError(f"a {written['$']} cannot be made again: {error}") from None
+
+    def _untagged(self, name: str, written: Any) -> Any:
+        value = self.read(written)
         if name == "data":
             return self.data
         if name in _OURS_BY_NAME:
             return _OURS_BY_NAME[name](**value)
-        if name in _MAPPINGS:
-            return _MAPPINGS[name](dict(value))
+        if name in MAPPINGS:
+            return MAPPINGS[name](dict(value))
         if reader := _SCALAR_READERS.get(name) or _COLLECTIONS.get(name):
             return reader(value)
         if name == "deque":
@@ -148,13 +162,23 @@ class Codec:
 
     def _instance(self, name: str, value: Any) -> Any:
         cls = self._classes.get(name) or self._classes.setdefault(name, objects.class_named(name))
-        try:
-            if issubclass(cls, enum.Enum):
-                return cls(value)
-            if issubclass(cls, tuple):
-                return cls._make(value)
-            if objects.can_be_made(cls):
-                return objects.make(cls, value)
-        except (AttributeError, TypeError, ValueError) as error:
-            raise ConversionError(f"a {cls.__name__} cannot be made again: {error}") from None
+        if issubclass(cls, enum.Enum):
+            return cls(value)
+        if issubclass(cls, tuple):
+            later = cls._fields[len(value) :]
+            return cls._make([*value, *[cls._field_defaults[name] for name in later]])
+        if issubclass(cls, Exception):
+            return objects.make_error(cls, value)
+        if objects.can_be_made(cls):
+            return objects.make(cls, value)
         raise ConversionError(f"a {cls.__name__} is not plain data")
+
+
+def written_outcome(codec: Codec, key: str, outcome: Any) -> dict[str, Any]:
+    """An error that would come back as another class is `inexact`, and is never restored."""
+    written = {key: codec.write(outcome)}
+    if key == "error" and objects.make_error(
+        type(outcome), objects.fields_of_error(outcome, str)
+    ).__class__ is not type(outcome):
+        written["inexact"] = True
+    return written

@@ -5,6 +5,8 @@ from __future__ import annotations
 import copyreg
 import dataclasses
 import sys
+from collections.abc import Callable
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
@@ -23,10 +25,11 @@ def is_record(value: object) -> bool:
     if cls is SimpleNamespace:
         return True
     # A provider holds its key, and so does pydantic's `SecretStr`.
-    if not can_be_made(cls) or hasattr(cls, "get_secret_value") or hasattr(cls, "chat"):
+    has_a_key = callable(getattr(cls, "chat", None)) or hasattr(cls, "get_secret_value")
+    if has_a_key or not can_be_made(cls) or isinstance(value, type):
         return False
     if is_declared(cls):
-        return True
+        return not isinstance(value, dict | list | set | str)
     if cls.__module__ != "__main__" and cls.__module__.partition(".")[0] in sys.stdlib_module_names:
         return False
     try:  # Python's own judgement of whether an object has state besides its attributes.
@@ -61,6 +64,30 @@ def make(cls: Any, fields: dict[str, Any]) -> Any:
         except AttributeError:
             raise ConversionError(f"{cls.__name__} no longer has the field {name}") from None
     return record
+
+
+def fields_of_error(error: Exception, redact: Callable[[str], str]) -> dict[str, Any]:
+    """Its message and its numbers. The other fields can be whole requests, with their keys."""
+    fields = {**vars(error), **({"errno": error.errno} if isinstance(error, OSError) else {})}
+    kept = {name: each for name, each in fields.items() if isinstance(each, int | float | None)}
+    is_one_text = [type(each) for each in error.args] == [str]
+    if isinstance(error, ExceptionGroup):
+        return {"args": (redact(error.message), list(error.exceptions))}
+    if isinstance(error, KeyError) and is_one_text:  # Its text would be quoted twice.
+        return {"args": (redact(error.args[0]),), **kept}
+    return {"args": (redact(str(error)),), **kept}
+
+
+def make_error(cls: Any, fields: dict[str, Any]) -> Any:
+    """Of the nearest class that can be made of these fields, and can then say its message."""
+    for base in cls.__mro__:
+        with suppress(AttributeError, LookupError, TypeError, ValueError):
+            error = base.__new__(base, *fields["args"])
+            for name, value in fields.items():
+                object.__setattr__(error, name, value)
+            if isinstance(error, Exception) and (str(error) or not fields["args"][0]):
+                return error
+    raise ConversionError(f"a {cls.__name__} cannot be made again")
 
 
 def _declared_fields(cls: Any) -> dict[str, Any]:
