@@ -137,8 +137,10 @@ class Speech:
             self._say(text[len(said) :])
 
     def _opening(self, text: str) -> None:
-        while (opened := _THINK_START.match(text)) and (end := text.find(_THINK_END)) >= 0:
-            self._thought, text = True, text[end + len(_THINK_END) :]
+        at = 0
+        while (opened := _THINK_START.match(text, at)) and (end := text.find(_THINK_END, at)) >= 0:
+            self._thought, at = True, end + len(_THINK_END)
+        text = text[at:]
         start = text.lstrip()
         text = start if self._thought else text
         undecided = len(text) < _ENOUGH_TO_TELL

@@ -52,6 +52,7 @@ class Tool:
             )
         if self.timeout is not None and not self.timeout > 0:
             raise ConfigError(f"The timeout of the tool {self.name!r} must be above 0 seconds.")
+        _check_schema(self.name, self.schema)
         # `attrs.evolve` hands over the binding, which holds only for the same function.
         if self._binding is None or self._binding.function != self.function:
             object.__setattr__(self, "_binding", _Binding(self.function, self.schema))
@@ -128,10 +129,22 @@ def _is_context(annotation: Any) -> bool:
     return isinstance(cls, type) and issubclass(cls, Position)
 
 
+def _check_schema(name: str, schema: object) -> None:
+    if not (
+        isinstance(schema, Mapping)
+        and schema.get("type", "object") == "object"
+        and isinstance(schema.get("properties", {}), Mapping)
+        and isinstance(required := schema.get("required", ()), list | tuple)
+        and all(isinstance(each, str) for each in required)
+    ):
+        raise ConfigError(
+            f'The schema of the tool {name!r} must be a dict with "type": "object", a dict of '
+            '"properties", and a list of the names that are "required".'
+        )
+
+
 def _reader_for(schema: Mapping[str, Any]) -> FieldReader:
     """Of a raw schema, the names and the outer types are checked."""
-    if not isinstance(schema, Mapping) or schema.get("type", "object") != "object":
-        raise ConfigError('A tool\'s schema must be a dict with "type": "object".')
     properties, required = schema.get("properties", {}), schema.get("required", ())
     fields = []
     for name in {**properties, **dict.fromkeys(required)}:

@@ -65,6 +65,6 @@ def output_schema(schema: Json) -> Json | None:
 
     try:
         top = loosened(schema)
-    except _Inexpressible:
+    except (_Inexpressible, AttributeError, TypeError):  # Or it is not a valid schema at all.
         return None
     return top | {"$defs": used} if used else top

@@ -48,7 +48,7 @@ class ServerEvents(JsonLines):
         self._failed = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        events, data = [], self._data
+        events, data = [], list[bytes]()
         for line in self._lines(chunk):
             if line:
                 if line[:5] == b"data:":
@@ -56,11 +56,15 @@ class ServerEvents(JsonLines):
                 elif line[:6] == b"event:":
                     self._failed = line[6:].strip() == b"error"
             else:
+                if self._data:
+                    data, self._data = self._data + data, []
                 # The space after the colon means nothing to JSON, so it goes with the rest.
                 if event := b"\n".join(data).strip():
                     events.append(_as_error(event) if self._failed else event)
                 data.clear()
                 self._failed = False
+        if data:  # Kept as one piece, since short lines would take ten times their size.
+            self._data.append(b"\n".join(data))
         return events
 
 

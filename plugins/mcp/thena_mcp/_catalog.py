@@ -76,7 +76,7 @@ class Catalog:
 
         try:
             return Tool(name, description, schema, call)
-        except (ConfigError, TypeError, AttributeError):
+        except ConfigError:
             raise ConfigError(
                 f"{self._server.title} gives its tool {own!r} a schema that is not valid. "
                 "Leave the tool out with allow=."

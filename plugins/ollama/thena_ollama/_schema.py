@@ -14,9 +14,15 @@ _KEPT = {"type", "description", "enum", "required", "properties", "items", "anyO
 _NOT_WORTH_SAYING = {"title", "$defs", "definitions", "$schema", "$id", "discriminator"}
 
 
-class Flattener:
-    """Writes references in place, and moves the keywords that would be lost into descriptions."""
+def flattened(tool: str, schema: Json) -> Json:
+    """With references written in place, and the keywords that would be lost in descriptions."""
+    try:
+        return _Flattener(tool, schema).flat(schema)
+    except (AttributeError, LookupError, TypeError, RecursionError) as error:
+        raise ConfigError(f"The schema of the tool {tool} is not valid: {error}.") from None
 
+
+class _Flattener:
     def __init__(self, tool: str, root: Json) -> None:
         self._tool, self._root, self._parts = tool, root, 0
 

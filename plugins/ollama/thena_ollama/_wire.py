@@ -20,7 +20,7 @@ from thena_core import (
     Usage,
 )
 from thena_http import encode_arguments, encode_messages, encode_tools
-from thena_ollama._schema import Flattener, Json
+from thena_ollama._schema import Json, flattened
 
 _OPTION_NAMES = {"max_tokens": "num_predict", "context_size": "num_ctx"}
 
@@ -85,9 +85,7 @@ def _message(message: Message) -> Json:
 
 
 def _tool(tool: ToolSpec) -> orjson.Fragment:
-    parameters = {"type": "object", "properties": {}} | Flattener(tool.name, tool.schema).flat(
-        tool.schema
-    )
+    parameters = {"type": "object", "properties": {}} | flattened(tool.name, tool.schema)
     function = {"name": tool.name, "description": tool.description, "parameters": parameters}
     return orjson.Fragment(orjson.dumps({"type": "function", "function": function}))
 
