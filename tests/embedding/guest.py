@@ -28,7 +28,7 @@ def settings():
             handler
             for logger in loggers
             for handler in getattr(logger, "handlers", ())
-            if type(handler) is not logging.NullHandler  # What libraries are meant to add.
+            if type(handler) is not logging.NullHandler  # What the libraries under ours may add.
         ],
         "logging": (logging.root.level, logging.getLoggerClass(), logging.getLogRecordFactory()),
         "loop policy": asyncio.get_event_loop_policy(),

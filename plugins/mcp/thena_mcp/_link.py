@@ -6,6 +6,7 @@ import asyncio
 import contextvars
 import logging
 import math
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -23,14 +24,21 @@ from thena_mcp._wire import Wire
 _MAX_PAGES = 1000
 _SHOWN_OUTPUT = 2000
 _SUBSCRIBE_SECONDS, _MAX_PAUSE_SECONDS = 2, 60
+_SDK_FOLDER = os.path.dirname(os.path.dirname(session.__file__))
 _CLIENT = types.Implementation(name="thena", version="0.1")
 
-# Where a host has set up no logging, Python prints the SDK's warnings. One of the SDK's loggers
-# is named "client", as one of the host's may be, so there only its own records are held back.
-logging.getLogger("mcp").addHandler(logging.NullHandler())
-session.logger.addFilter(
-    lambda record: record.pathname != session.__file__ or session.logger.hasHandlers()
-)
+
+def _is_wanted(record: logging.LogRecord) -> bool:
+    return (
+        not record.pathname.startswith(_SDK_FOLDER) or logging.getLogger(record.name).hasHandlers()
+    )
+
+
+# Where a host has set up no logging, Python would print the SDK's warnings. One of the SDK's
+# loggers is named "client", as one of the host's may be, so only the SDK's own records are held.
+for _name in [session.logger.name, *logging.root.manager.loggerDict]:
+    if _name == session.logger.name or _name.startswith("mcp."):
+        logging.getLogger(_name).addFilter(_is_wanted)
 
 
 class Failure(Exception):

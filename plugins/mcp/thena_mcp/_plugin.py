@@ -108,7 +108,7 @@ class MCP:
         for connection in connections:
             offered = await _offer(connection, ctx)
             for tool in tools:
-                if getattr(tool, "name", None) in offered:
+                if tool.name in offered:
                     raise ConfigError(
                         f"{connection.server.title} offers {tool.name!r}, and another tool has "
                         "that name. Give the server a prefix=, or leave the tool out with allow=."
