@@ -25,8 +25,10 @@ def test_a_pause_is_listed_and_can_be_answered(thena):
     code, out, err = thena("run", "a.py", "--run-id", "r1")
     assert (code, out) == (4, "")
     assert '- confirm?1: "Send it?"' in err
-    assert "--run-id r1 --answer 'confirm?1=VALUE'" in err
-    resumed = thena("run", "a.py", "--run-id", "r1", "--answer", "confirm?1=false")
+    assert "--set journal=true" in err and "--answer" not in err
+    recorded = ("run", "a.py", "--set", "journal=true", "--run-id", "r1")
+    assert "--run-id r1 --answer 'confirm?1=VALUE'" in thena(*recorded)[2]
+    resumed = thena(*recorded, "--answer", "confirm?1=false")
     assert resumed[:2] == (0, "r1 False")
 
 

@@ -31,7 +31,7 @@ class Outcome:
         fields = attrs.asdict(self, recurse=False)
         return to_json(fields | {"partial": writable(self.partial), "pending": pending}) + "\n"
 
-    def explanation(self, masker: Masker) -> Iterator[str]:
+    def explanation(self, masker: Masker, *, is_recorded: bool) -> Iterator[str]:
         if self.error:
             yield f"thena: {self.error}"
         elif self.status == "stopped":
@@ -44,9 +44,11 @@ class Outcome:
                 arguments = masker.masked(to_json(each.arguments)) if each.arguments else None
                 info = None if each.info is None else masker.shown(to_json(writable(each.info)))
                 yield " ".join(filter(None, [f"- {each.id}:", each.tool, arguments, info]))
+            if not is_recorded:
+                yield "No journal recorded this run. To be able to resume one, --set journal=true."
+                return
             answers = " ".join(f"--answer {shlex.quote(f'{p.id}=VALUE')}" for p in self.pending)
             yield f"Resume with `thena run` and: --run-id {shlex.quote(str(self.run_id))} {answers}"
-            yield "Unless a plugin recorded the run, that repeats the calls before the pause."
 
 
 def answer_text(output: object) -> str:

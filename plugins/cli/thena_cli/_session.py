@@ -203,7 +203,9 @@ class Session:
         elif outcome.status == "done":
             answer.finish(answer_text(outcome.output))
         self.console.drain()
-        for line in outcome.explanation(self._masker):
+        for line in outcome.explanation(
+            self._masker, is_recorded=bool(find_plugin(app, "journal"))
+        ):
             self.note(line)
 
     def _shows_progress(self, app: Thena[Any]) -> bool:
