@@ -8,3 +8,9 @@ def test_every_contender_gets_the_right_answers():
     header, _, row = subprocess.check_output(command, text=True).splitlines()
     assert row.startswith("| 60 turns")
     assert row.count("|") == header.count("|")
+
+
+def test_the_plugins_benchmark_gets_the_right_answers():
+    arguments = ["fallback", "--size=5 turns", "--rounds=1"]
+    command = [sys.executable, Path(__file__).with_name("plugins.py"), *arguments]
+    assert subprocess.check_output(command, text=True).splitlines()[-1].startswith("| fallback |")
