@@ -15,7 +15,7 @@ USAGE = {"prompt_tokens": 1000, "completion_tokens": 100}
 class Model(Server):
     """It repeats the last message, unless that ends in one of these:
 
-    `call TOOL NUMBER`; `stall` and `break`, which say "Half an" and then wait or drop the
+    `call TOOL NUMBER[,NUMBER]`; `stall` and `break`, which say "Half an" and then wait or drop the
     connection once; `refuse`, for a 401 that quotes the key. `call TOOL NUMBER and stall` stalls
     on the tool's result.
     """
@@ -82,8 +82,11 @@ class Model(Server):
                 request.transport.abort()
                 return response
         if call:
-            function = {"name": call[1], "arguments": json.dumps({"number": call[2]})}
-            await send({"tool_calls": [{"index": 0, "id": "c", "function": function}]})
+            for index, number in enumerate(call[2].split(",")):
+                function = {"name": call[1], "arguments": json.dumps({"number": number})}
+                await send(
+                    {"tool_calls": [{"index": index, "id": f"c{index}", "function": function}]}
+                )
         else:
             for piece in re.findall(r".{1,8}", f"Heard: {last['content']}", re.S):
                 await send({"content": piece})

@@ -6,12 +6,17 @@ import json
 import os
 import re
 import signal
+import sqlite3
 import sys
 from pathlib import Path
 
 import aiohttp
 
+from thena_core import State
+
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
+TENANTS = {"acme": 1000, "zenith": 2000}
+CALL = 1.1  # What one whole model call costs acme.
 
 
 async def until(condition):
@@ -92,6 +97,7 @@ class Support(Program):
                 [[tenants]]
                 name = "{name}"
                 token = "token-of-{name}"
+                staff_token = "token-of-staff-of-{name}"
                 credit_usd = {credit}
                 [tenants.model]
                 name = "model-of-{name}"
@@ -123,8 +129,31 @@ class Support(Program):
     async def transcript(self, tenant, conversation="c"):
         return [each["text"] for each in await self.get(tenant, f"/conversations/{conversation}")]
 
+    async def refunds(self, tenant):
+        return await self.get(f"staff-of-{tenant}", "/refunds")
+
+    def deciding(self, who, refund, **decision):
+        headers = {"authorization": f"Bearer token-of-{who}"}
+        url = f"{self.url}/conversations/{refund['conversation']}/refunds/{refund['id']}"
+        return self.http.post(url, headers=headers, json={"approve": True} | decision)
+
+    async def decide(self, tenant, refund, **decision):
+        """How the run ended, or the status of a refusal."""
+        async with self.deciding(f"staff-of-{tenant}", refund, **decision) as response:
+            return await response.json() if response.ok else response.status
+
     async def spent(self, tenant):
         return (await self.get(tenant, "/spending"))["spent_usd"]
+
+
+def query(service, sql):
+    with contextlib.closing(sqlite3.connect(service.folder / "support.db")) as database:
+        return database.execute(sql).fetchall()
+
+
+def histories(service):
+    rows = query(service, "SELECT id, state FROM conversations")
+    return {id: State.from_json(state).history for id, state in rows}
 
 
 def parse_events(stream):

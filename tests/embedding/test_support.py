@@ -2,48 +2,25 @@
 
 import asyncio
 import signal
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 
 import pytest
 
-from thena_core import State
-
-from .programs import EXAMPLES, Support, parse_events, shown, until
+from .programs import CALL, EXAMPLES, TENANTS, Support, histories, parse_events, query, shown, until
 
 pytestmark = pytest.mark.embedding
 
-TENANTS = {"acme": 1000, "zenith": 2000}
-CALL = 1.1  # What one whole model call costs acme.
-
-
-@pytest.fixture
-async def service(tmp_path, model):
-    async with Support(tmp_path, model, TENANTS) as service:
-        yield service
-
-
-def query(service, sql):
-    with closing(sqlite3.connect(service.folder / "support.db")) as database:
-        return database.execute(sql).fetchall()
-
-
-def histories(service):
-    rows = query(service, "SELECT id, state FROM conversations")
-    return {id: State.from_json(state).history for id, state in rows}
-
 
 async def test_tools_show_their_progress_and_reach_one_tenants_orders(service):
-    events = await service.say("acme", "call refund 1001")
+    events = await service.say("acme", "call look_up_order 1001")
     progress = [(data["name"], data["status"]) for name, data in events if name == "tool"]
-    assert progress == [("refund", "running"), ("refund", "done")]
-    assert events[-1] == ("end", {"status": "done", "answer": "Heard: Refunded $49.90."})
-    assert await service.transcript("acme") == ["call refund 1001", shown(events)]
+    assert progress == [("look_up_order", "running"), ("look_up_order", "done")]
+    assert events[-1] == ("end", {"status": "done", "answer": shown(events)})
+    assert "anvil" in shown(events)
+    assert await service.transcript("acme") == ["call look_up_order 1001", shown(events)]
     assert await service.spent("acme") == pytest.approx(2 * CALL)
 
-    assert "refunded before" in shown(await service.say("acme", "call refund 1001"))
     assert "no such order" in shown(await service.say("acme", "call look_up_order 1'OR'1"))
     async with service.request("GET", "zenith", "/conversations/c") as response:
         assert response.status == 404
@@ -75,7 +52,7 @@ async def test_messages_at_once_to_one_conversation_take_turns(service, model):
 
 
 async def test_a_disconnect_cuts_the_request_keeps_the_history_and_is_charged(service, model):
-    async with service.start("acme", "call refund 1001 and stall") as response:
+    async with service.start("acme", "call look_up_order 1001 and stall") as response:
         await response.content.readuntil(b"Half an")
         response.close()
     await until(lambda: model.cut == 1 and histories(service))
@@ -83,21 +60,8 @@ async def test_a_disconnect_cuts_the_request_keeps_the_history_and_is_charged(se
 
     await service.say("acme", "Well?")
     read = [each["content"] for each in model.calls[-1].messages if each["role"] != "assistant"]
-    assert read[1:] == ["call refund 1001 and stall", "Refunded $49.90.", "Well?"]
+    assert read[1::2] == ["call look_up_order 1001 and stall", "Well?"] and "anvil" in read[2]
     await service.stop()
-
-
-async def test_a_disconnect_during_a_refund_leaves_a_trace_of_it(service):
-    counting = "WITH n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n LIMIT 3e6) SELECT * FROM n"
-    slow = f"BEGIN SELECT sum(i) FROM ({counting}); END"
-    query(service, f"CREATE TRIGGER slow AFTER UPDATE ON orders {slow}")
-    async with service.start("acme", "call refund 1001") as response:
-        await response.content.readuntil(b"running")
-        response.close()
-    await service.stop()
-    assert query(service, "SELECT status FROM orders WHERE tenant = 'acme'") == [("refunded",)]
-    _, call, result = histories(service)["c"]
-    assert call.tool_calls[0].name == "refund" and "outcome is unknown" in result.text
 
 
 async def test_refusals_and_failures_show_no_key(service, model):
@@ -160,6 +124,7 @@ async def test_sigterm_ends_the_runs_in_flight_and_saves_them(service, model):
     ("old", "new", "complaint"),
     [
         ("zenith-demo-token", "acme-demo-token", "a token of its own"),
+        ("acme-staff-token", "acme-demo-token", "one for its staff"),
         ("credit_usd", "credit", "credit_usd"),
     ],
 )

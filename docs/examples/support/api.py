@@ -1,6 +1,6 @@
 """The HTTP routes."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from hashlib import sha256
 from typing import Annotated
 
@@ -22,13 +22,16 @@ def digest(token: str) -> bytes:
     return sha256(token.encode()).digest()
 
 
-async def authenticate(
-    request: Request, bearer: Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())]
-) -> Tenant:
-    tenant: Tenant | None = request.state.tenants.get(digest(bearer.credentials))
-    if tenant is None:
-        raise HTTPException(401, "Unknown token.", {"WWW-Authenticate": "Bearer"})
-    return tenant
+def token_from(group: str) -> Callable[..., Awaitable[Tenant]]:
+    async def authenticate(
+        request: Request, bearer: Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())]
+    ) -> Tenant:
+        tenant: Tenant | None = getattr(request.state, group).get(digest(bearer.credentials))
+        if tenant is None:
+            raise HTTPException(401, "Unknown token.", {"WWW-Authenticate": "Bearer"})
+        return tenant
+
+    return authenticate
 
 
 async def find_desk(request: Request) -> Desk:
@@ -36,10 +39,13 @@ async def find_desk(request: Request) -> Desk:
     return desk
 
 
-Caller = Annotated[Tenant, Depends(authenticate)]
+Caller = Annotated[Tenant, Depends(token_from("tenants"))]
+Staff = Annotated[Tenant, Depends(token_from("staff"))]
 TheDesk = Annotated[Desk, Depends(find_desk)]
 Id = Annotated[str, Path(max_length=100)]
 Text = Annotated[str, Body(embed=True, max_length=20_000, pattern=r"\S")]
+Approve = Annotated[bool, Body(strict=True)]
+Reason = Annotated[str, Body(max_length=2000)]
 
 
 async def start_reply(
@@ -70,6 +76,21 @@ async def transcript(id: Id, tenant: Caller, desk: TheDesk) -> list[dict[str, st
         if message.author is None
         or (message.role == "assistant" and message.text and not message.is_error)
     ]
+
+
+@router.get("/refunds")
+async def waiting_refunds(tenant: Staff, desk: TheDesk) -> list[dict[str, str]]:
+    return await desk.database.waiting_refunds(tenant.name)
+
+
+@router.post("/conversations/{id}/refunds/{refund}")
+async def decide(
+    id: Id, refund: Id, tenant: Staff, desk: TheDesk, approve: Approve, reason: Reason = ""
+) -> dict[str, object]:
+    ending = await desk.decide(tenant, id, refund, True if approve else reason or False)
+    if ending is None:
+        raise HTTPException(404, "No such refund waits for a decision.")
+    return ending
 
 
 @router.post("/notes", status_code=204)

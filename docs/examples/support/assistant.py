@@ -7,6 +7,7 @@ import attrs
 from database import Database
 from settings import Model, Tenant
 
+from thena_approval import Approval
 from thena_budget import Budget
 from thena_core import Agent, Context, Thena, ToolError, Usage
 from thena_openai import OpenAI
@@ -63,6 +64,10 @@ support = Agent(
 
 
 def support_app(embedder: Model, folder: Path) -> Thena[str]:
-    notes = Qdrant(embedder=embedder.provider(), path=folder, scope=tenant_name, auto_recall=True)
+    notes = Qdrant(
+        embedder=embedder.provider(), path=folder / "notes", scope=tenant_name, auto_recall=True
+    )
     budget = Budget(max_seconds=300, max_chat_calls=10, ledger=Credit())
-    return Thena(support, plugins=[notes, budget])
+    return Thena(
+        support, plugins=[notes, budget, Approval([refund])], journal=folder / "journal.db"
+    )

@@ -23,6 +23,13 @@ class Database:
     async def save(self, tenant: str, id: str, state: State) -> None:
         await self._row("REPLACE INTO conversations VALUES (?, ?, ?)", tenant, id, state.to_json())
 
+    async def waiting_refunds(self, tenant: str) -> list[dict[str, Any]]:
+        sql = """SELECT c.id AS conversation, refund.key AS id,
+                        json_extract(refund.value, '$.number') AS number
+                 FROM conversations AS c, json_each(c.state, '$.extras.refunds') AS refund
+                 WHERE tenant = ?"""
+        return list(map(dict, await self._connection.execute_fetchall(sql, [tenant])))
+
     async def order(self, tenant: str, id: str) -> dict[str, Any] | None:
         sql = "SELECT item, usd, status FROM orders WHERE tenant = ? AND id = ?"
         return await self._row(sql, tenant, id)

@@ -28,10 +28,11 @@ def serve(settings: Settings, folder: Path, port: int, grace: float) -> None:
         # In this order, the runs end before the database that they write to is closed.
         async with (
             open_database(folder / "support.db") as database,
-            support_app(settings.embedder, folder / "notes") as app,
+            support_app(settings.embedder, folder) as app,
         ):
             tenants = {digest(tenant.token): tenant for tenant in settings.tenants}
-            yield {"desk": Desk(app, database, closing), "tenants": tenants}
+            staff = {digest(tenant.staff_token): tenant for tenant in settings.tenants}
+            yield {"desk": Desk(app, database, closing), "tenants": tenants, "staff": staff}
 
     class Server(uvicorn.Server):
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

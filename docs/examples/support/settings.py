@@ -24,6 +24,7 @@ class Model:
 class Tenant:
     name: str
     token: str = attrs.field(repr=False)
+    staff_token: str = attrs.field(repr=False)
     credit_usd: float
     model: Model
 
@@ -37,6 +38,7 @@ class Settings:
 def read_settings(path: Path) -> Settings:
     settings = convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), Settings, "settings")
     tenants = settings.tenants
-    if not len({t.name for t in tenants}) == len({t.token for t in tenants}) == len(tenants):
-        raise ValueError("Each tenant needs a name and a token of its own.")
+    tokens = {token for each in tenants for token in (each.token, each.staff_token)}
+    if len({each.name for each in tenants}) < len(tenants) or len(tokens) < 2 * len(tenants):
+        raise ValueError("Each tenant needs a name and a token of its own, and one for its staff.")
     return settings
