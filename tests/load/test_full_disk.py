@@ -14,7 +14,8 @@ from thena_core import Thena
 from thena_log import Log
 
 with open("log.jsonl", "w") as log:
-    with Thena(lambda ctx: ctx.prompt * 999, report=True, log=Log(format="json", stream=log)) as app:
+    observers = {"report": True, "log": Log(format="json", stream=log)}
+    with Thena(lambda ctx: ctx.prompt * 999, **observers) as app:
         outputs = [app.run_sync(f"run {n} ").output for n in range(40)]
     pathlib.Path("filler").unlink()
 assert outputs == [f"run {n} " * 999 for n in range(40)]

@@ -18,7 +18,8 @@ from thena_openai import OpenAI
 
 resource.setrlimit(resource.RLIMIT_DATA, [500_000_000] * 2)
 async def take(value): sys.exit("The tool ran.")
-agent = Agent("a", provider=OpenAI("m", base_url=sys.argv[1]), tools=[take], output=list, max_fails=1)
+model = OpenAI("m", base_url=sys.argv[1])
+agent = Agent("a", provider=model, tools=[take], output=list, max_fails=1)
 with Thena(agent, http={"retries": 0}) as app:
     while sys.stdin.readline():
         try:

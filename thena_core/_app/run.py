@@ -58,7 +58,7 @@ class Run(Generic[Output_co]):
     async def events(self) -> AsyncIterator[Event]:
         """Every event from the first, text deltas included, until the run ends."""
         if self._execution.feed:
-            async for event in self._execution.feed.events():
+            async for event in self._execution.feed.events(self.id):
                 yield event
         await self._ended.wait()
 

@@ -82,25 +82,33 @@ async def around(
 ) -> T:
     """`subject` is the request or the call. A hook that passes none on passes on its own."""
     from_inside: list[Exception] = []
-
-    async def call(index: int, received: tuple[object, ...], *passed: object) -> Any:
-        subject = ctx._subject = passed or received
-        if index < len(implementations):
-            value = implementations[index](ctx, *subject, partial(call, index + 1, subject))
-            return await value if isawaitable(value) else value
-        try:
-            return await innermost(*subject)
-        except Exception as error:
-            from_inside.append(error)
-            raise
-
     try:
-        result: T = await call(0, subject)
+        result: T = await _call_from(implementations, ctx, innermost, from_inside, subject)
     except Exception as error:
         if error not in from_inside:
             blame_hook(ctx, error)
         raise
     return result
+
+
+async def _call_from(
+    left: Sequence[Implementation],
+    ctx: Context,
+    innermost: Callable[..., Awaitable[Any]],
+    from_inside: list[Exception],
+    received: tuple[object, ...],
+    *passed: object,
+) -> Any:
+    subject = ctx._subject = passed or received
+    if left:
+        call_next = partial(_call_from, left[1:], ctx, innermost, from_inside, subject)
+        value = left[0](ctx, *subject, call_next)
+        return await value if isawaitable(value) else value
+    try:
+        return await innermost(*subject)
+    except Exception as error:
+        from_inside.append(error)
+        raise
 
 
 def blame_hook(ctx: Context, error: Exception) -> None:

@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
+from typing import Any
 
-from thena_core._types.trace import Event
+from thena_core._types.trace import Event, Node, Phase, event_at
 
 _PARAGRAPH = "\n\n"
 
 
 class Feed:
+    """Most listeners want only the text, so an `Event` is made when one asks for it."""
+
     def __init__(self) -> None:
-        self._events: list[Event] = []
+        self._items: list[tuple[Node, Phase, Any, float]] = []
         self._last_reset: dict[str, int] = {}
         self._changed = asyncio.Event()
         self._closed = False
 
-    def publish(self, event: Event) -> None:
-        if event.phase == "reset":
-            self._last_reset[event.node_id] = len(self._events)
-        self._events.append(event)
+    def publish(self, node: Node, phase: Phase, body: object) -> None:
+        """`body` is a delta of text, an event, or a function that makes one."""
+        if phase == "reset":
+            self._last_reset[node.id] = len(self._items)
+        self._items.append((node, phase, body, time.time()))
         self._changed.set()
 
     def close(self) -> None:
@@ -29,24 +34,27 @@ class Feed:
 
     async def _wait(self, seen: int) -> bool:
         """Whether there are more than `seen` events, or will never be."""
-        while seen == len(self._events) and not self._closed:
+        while seen == len(self._items) and not self._closed:
             self._changed.clear()
             await self._changed.wait()
-        return seen < len(self._events)
+        return seen < len(self._items)
 
-    async def events(self) -> AsyncIterator[Event]:
+    async def events(self, run_id: str) -> AsyncIterator[Event]:
         seen = 0
-        while seen < len(self._events) or await self._wait(seen):
-            yield self._events[seen]
+        while seen < len(self._items) or await self._wait(seen):
+            node, phase, body, moment = self._items[seen]
+            if callable(body):
+                self._items[seen] = node, phase, (body := body()), moment
+            yield body if type(body) is Event else event_at(run_id, node, phase, moment, {}, body)
             seen += 1
 
     async def text(self) -> AsyncIterator[str]:
         seen, script = 0, _Script()
-        while seen < len(self._events) or await self._wait(seen):
-            event = self._events[seen]
+        while seen < len(self._items) or await self._wait(seen):
+            node, phase, delta, _ = self._items[seen]
             seen += 1
-            withdrawn = event.phase == "text" and seen <= self._last_reset.get(event.node_id, 0)
-            if not withdrawn and (text := script.take(event)):
+            withdrawn = phase == "text" and seen <= self._last_reset.get(node.id, 0)
+            if not withdrawn and (text := script.take(node, phase, delta)):
                 yield text
 
 
@@ -55,29 +63,33 @@ class _Script:
 
     def __init__(self) -> None:
         self._in_tools: set[str] = set()
-        self._waiting: dict[str, list[Event]] = {}
+        self._waiting: dict[str, list[str]] = {}
+        self._ended: set[str] = set()
         self._speaker: str | None = None
         self._gap = ""
         self._shown: list[str] = []
         self._repeat = ""  # After a reset: shown text that the new attempt has yet to reach.
 
-    def take(self, event: Event) -> str:
-        node, phase = event.node_id, event.phase
+    def take(self, at: Node, phase: Phase, delta: str) -> str:
+        node = at.id
         if node == self._speaker:
             if phase == "text":
-                return self._say(event.content)
+                return self._say(delta)
             if phase == "reset":
                 self._repeat, self._shown = "".join(self._shown) + self._repeat, []
             return self._next_speaker() if phase == "end" else ""
-        if phase == "start" and (event.kind == "tool" or event.parent_id in self._in_tools):
-            self._in_tools.add(node)  # A sub-agent speaks to its caller, not to the reader.
+        if phase == "start":
+            if at.kind == "tool" or (at.parent and at.parent.id in self._in_tools):
+                self._in_tools.add(node)  # A sub-agent speaks to its caller, not to the reader.
         elif phase == "reset":
             self._waiting.pop(node, None)
-        elif (phase == "text" and node not in self._in_tools) or node in self._waiting:
+        elif phase == "end" and node in self._waiting:
+            self._ended.add(node)
+        elif phase == "text" and node not in self._in_tools:
             if self._speaker is None:
                 self._speaker = node
-                return self._gap + self._say(event.content)
-            self._waiting.setdefault(node, []).append(event)
+                return self._gap + self._say(delta)
+            self._waiting.setdefault(node, []).append(delta)
         return ""
 
     def _say(self, delta: str) -> str:
@@ -96,9 +108,8 @@ class _Script:
         self._speaker, self._gap, self._shown, self._repeat = None, _PARAGRAPH, [], ""
         while self._waiting and self._speaker is None:
             node = next(iter(self._waiting))
-            events = self._waiting.pop(node)
-            deltas = [event.content for event in events if event.phase == "text"]
+            deltas = self._waiting.pop(node)
             pieces += [_PARAGRAPH, *deltas]
-            if not any(event.phase == "end" for event in events):
+            if node not in self._ended:
                 self._speaker, self._shown = node, deltas
         return "".join(pieces)

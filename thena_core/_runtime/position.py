@@ -13,11 +13,12 @@ from thena_core._plugins.dispatch import Hooks, notify_event
 from thena_core._runtime.execution import Execution
 from thena_core._runtime.masking import Mask, mask_for, masked, redacted
 from thena_core._types.result import Status
-from thena_core._types.trace import Event, Kind, Node, Phase
+from thena_core._types.trace import Event, Kind, Node, Phase, event_at
 from thena_core._types.usage import Meter, Usage
 
 MAX_NESTING = 100
 
+_CALLS = ("chat", "tool")
 _PATH_ESCAPES = str.maketrans({"%": "%25", "/": "%2F", "#": "%23"})
 
 
@@ -40,9 +41,7 @@ class Position:
         if parent is None:
             self._number = self._depth = 1
             self._meters: tuple[Meter, ...] = (run.meter,)
-            self._sinks: tuple[Callable[[Event], None], ...] = (
-                (run.feed.publish,) if run.feed else ()
-            )
+            self._sinks: tuple[Callable[[Event], None], ...] = ()
         else:
             # Counted by name, so that the timing of other children cannot change an id.
             counts = parent._children = parent._children or {}
@@ -57,7 +56,7 @@ class Position:
         self._mask: Mask | None = (
             parent._mask if parent and parent._hooks is hooks else mask_for(run.plugins, hooks)
         )
-        self._watched = bool(self._sinks or hooks.event)
+        self._watched = bool(run.feed or self._sinks or hooks.event)
 
     @property
     def node(self) -> Node:
@@ -117,11 +116,26 @@ class Position:
         *outcome: Any,
     ) -> None:
         """`plain` is content of the kernel's own making, which needs no masking."""
-        shown = masked(self._mask, Mask.event, notes, content)
-        if shown is None:
-            event = self._event(phase, {}, None, *outcome)
-        else:
-            event = self._event(phase, shown[0], {**shown[1], **(plain or {})} or None, *outcome)
+        run, node = self._run, self._node or self.node
+        build = partial(
+            _masked_event,
+            self._mask,
+            run.id,
+            node,
+            phase,
+            time.time(),
+            notes,
+            content,
+            plain,
+            outcome,
+        )
+        # What a call sent and got cannot change, so it is masked only if a listener reads it.
+        if run.feed and not (self._sinks or self._hooks.event or notes) and node.kind in _CALLS:
+            run.feed.publish(node, phase, build)
+            return
+        event = build()
+        if run.feed:
+            run.feed.publish(node, phase, event)
         for sink in self._sinks:
             sink(event)
         notify_event(self._hooks.event, event)
@@ -129,33 +143,26 @@ class Position:
     def _stream(self, delta: str) -> None:
         """Real text, for the run's own listeners alone."""
         if self._run.feed and not self._run.finished:
-            self._run.feed.publish(self._event("text", {}, delta))
+            self._run.feed.publish(self._node or self.node, "text", delta)
 
     def _withdraw(self) -> None:
         if self._run.feed:
-            self._run.feed.publish(self._event("reset", {}, None))
+            self._run.feed.publish(self.node, "reset", None)
 
-    def _event(
-        self,
-        phase: Phase,
-        notes: dict[str, Any],
-        content: Any,
-        duration: float | None = None,
-        status: Status | None = None,
-        usage: Usage | None = None,
-    ) -> Event:
-        node = self._node or self.node
-        return Event(
-            run_id=self._run.id,
-            node_id=node.id,
-            parent_id=node.parent.id if node.parent else None,
-            kind=node.kind,
-            name=node.name,
-            phase=phase,
-            time=time.time(),
-            duration=duration,
-            status=status,
-            usage=usage,
-            notes=notes,
-            content=content,
-        )
+
+def _masked_event(
+    mask: Mask | None,
+    run_id: str,
+    node: Node,
+    phase: Phase,
+    moment: float,
+    notes: Mapping[str, Any] | None,
+    content: Mapping[str, Any] | None,
+    plain: Mapping[str, Any] | None,
+    outcome: tuple[Any, ...],
+) -> Event:
+    shown = masked(mask, Mask.event, notes, content)
+    if shown is None:
+        return event_at(run_id, node, phase, moment, {}, None, *outcome)
+    content = {**shown[1], **plain} if plain else shown[1]
+    return event_at(run_id, node, phase, moment, shown[0], content or None, *outcome)

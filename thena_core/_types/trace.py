@@ -45,6 +45,33 @@ class Event:
     content: Any = None
 
 
+def event_at(
+    run_id: str,
+    node: Node,
+    phase: Phase,
+    time: float,
+    notes: dict[str, Any],
+    content: Any,
+    duration: float | None = None,
+    status: Status | None = None,
+    usage: Usage | None = None,
+) -> Event:
+    return Event(
+        run_id=run_id,
+        node_id=node.id,
+        parent_id=node.parent.id if node.parent else None,
+        kind=node.kind,
+        name=node.name,
+        phase=phase,
+        time=time,
+        duration=duration,
+        status=status,
+        usage=usage,
+        notes=notes,
+        content=content,
+    )
+
+
 @attrs.frozen(kw_only=True)
 class Span:
     """A finished node, with the notes and the content of all its events put together."""

@@ -11,6 +11,7 @@ import attrs
 amounts_of = attrgetter(
     "input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens", "cost_usd"
 )
+_NOTHING: tuple[Any, ...] = (0, 0, 0, 0, 0.0)
 
 
 @attrs.frozen(kw_only=True)
@@ -41,7 +42,7 @@ class Meter:
 
     def __init__(self) -> None:
         self.chat_calls = self.tool_calls = 0
-        self.amounts: list[tuple[Any, ...]] = [(0, 0, 0, 0, 0.0)]  # Summed when somebody reads.
+        self.amounts: list[tuple[Any, ...]] = []  # Summed when somebody reads.
         self._summing = threading.Lock()
 
     def add(self, usage: Usage) -> None:
@@ -49,16 +50,17 @@ class Meter:
         self.tool_calls += usage.tool_calls
         amounts = amounts_of(usage)
         # What involves no model has no tokens that could be unknown.
-        self.amounts.append(amounts if usage.chat_calls else tuple(each or 0 for each in amounts))
+        if not usage.chat_calls:
+            amounts = tuple([each or zero for each, zero in zip(amounts, _NOTHING, strict=True)])
+        self.amounts.append(amounts)
 
     def read(self) -> Usage:
-        with self._summing:  # Tools read from their threads, while the run adds.
-            known = len(self.amounts)
-            columns = zip(*self.amounts[:known], strict=True)
-            totals: tuple[Any, ...] = tuple(
-                [None if None in each else sum(each) for each in columns]
-            )
-            self.amounts[:known] = [totals]
+        if len(self.amounts) > 1:
+            with self._summing:  # Tools read from their threads, while the run adds.
+                known = len(self.amounts)
+                columns = zip(*self.amounts[:known], strict=True)
+                self.amounts[:known] = [tuple([None if None in c else sum(c) for c in columns])]
+        totals = self.amounts[0] if self.amounts else _NOTHING
         return Usage(
             chat_calls=self.chat_calls,
             tool_calls=self.tool_calls,
