@@ -66,7 +66,7 @@ class PluginSet:
 
     def _replaces(self, own: dict[str, Option], app: dict[str, Option], plugin: object) -> bool:
         return any(
-            (name in app and app[name].plugin is plugin)
+            (name in app and app[name].plugin is plugin and not _adds(option, app[name]))
             or (option.plugin is None and self._catalog.names(name, plugin))
             for name, option in own.items()
         )
@@ -119,6 +119,12 @@ class PluginSet:
                 f"{name!r} is switched off or is not a provider."
             )
         return provider, list(_managed(source))
+
+
+def _adds(option: Option, base: Option) -> bool:
+    """A guard stays beside a run's whole new one. `with_option` has merged a dict already."""
+    is_whole = option is not base and option.written not in (None, False)
+    return is_whole and getattr(base.plugin, "additive", False)
 
 
 async def enter(plugin: AbstractAsyncContextManager[Any], resources: Resources) -> None:

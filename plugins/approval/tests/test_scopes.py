@@ -10,7 +10,6 @@ from thena_core.testing import tool_call
 
 REFUND = tool_call("refund", amount=5)
 ALL = [REFUND, tool_call("mail", to=[]), tool_call("look")]
-NEEDS_THE_KERNEL = pytest.mark.xfail(strict=True, reason="The kernel replaces the app's option.")
 
 
 @pytest.mark.parametrize(
@@ -22,8 +21,8 @@ NEEDS_THE_KERNEL = pytest.mark.xfail(strict=True, reason="The kernel replaces th
         {"approval": {"tools": ["mail"]}},
         {"approval": {"tools": lambda call: call.name != "look"}},
         {"plugins": [Approval(["mail", "refund"])]},
-        pytest.param({"approval": ["mail"]}, marks=NEEDS_THE_KERNEL),
-        pytest.param({"approval": Approval(["mail"])}, marks=NEEDS_THE_KERNEL),
+        {"approval": ["mail"]},
+        {"approval": Approval(["mail"])},
     ],
 )
 async def test_a_run_only_adds_guards(shop, on_app, on_run):
