@@ -195,5 +195,6 @@ async def test_it_ends_as_if_nothing_had_happened(seed, journal, monkeypatch):
         expected, _ = await attempts(flow, calm)
     world = World(seed, min(0.2, 2 / calm.finished.total()))
     result, _ = await attempts(flow, world, journal=journal)
-    assert outcome(result) == outcome(expected)
+    for found, wanted in zip(outcome(result), outcome(expected), strict=True):
+        assert found == wanted
     assert world.finished == calm.finished

@@ -52,7 +52,7 @@ _UPDATE_IF_HELD = _RUNS.update().where(
 )
 _READ = sa.select(_ENTRIES.c.body).where(_ENTRIES.c.run_id == sa.bindparam("run"))
 _READ = _READ.order_by(_ENTRIES.c.number)
-_ADD_RUN, _ADD_ENTRIES = _RUNS.insert(), _ENTRIES.insert()
+_ADD_RUN = _RUNS.insert()
 
 encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -111,6 +111,8 @@ class Database:
         except ImportError:
             raise ConfigError("A journal in PostgreSQL needs the extra `postgres`.") from None
         self._connection = connection = holders.engine.connect()
+        self._cursor = connection.connection.cursor()
+        self._insert = str(_ENTRIES.insert().compile(connection))
         with connection.begin():
             holders.prepare(connection)
             _VERSION.create(connection, checkfirst=True)
@@ -177,7 +179,13 @@ class Database:
         return Claim(bodies, held=True)
 
     def append(self, run_id: str, number: int, body: str) -> None:
-        self._do(_ADD_ENTRIES, run_id=run_id, number=number, body=body)
+        """Straight to the driver, as this is done for each step and is then half the work."""
+        assert self._connection is not None
+        driver_error = self._connection.dialect.loaded_dbapi.Error
+        try:
+            self._cursor.execute(self._insert, {"run_id": run_id, "number": number, "body": body})
+        except driver_error as error:
+            raise sa.exc.DBAPIError.instance(None, None, error, driver_error) from None
 
     def release(self, run_id: str, **columns: str | None) -> None:
         values = {"holder": None, "updated": time.time(), **columns}

@@ -44,6 +44,7 @@ class InAFile:
         self.engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(path)),
             connect_args={"timeout": _BUSY_SECONDS, "check_same_thread": False},
+            paramstyle="named",
             poolclass=sa.NullPool,
             hide_parameters=True,
         )

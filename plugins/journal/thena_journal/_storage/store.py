@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import queue
+import threading
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
@@ -29,15 +30,21 @@ class Store:
     def __init__(self, location: Path | str) -> None:
         self._held: set[str] = set()
         self._database = Database(location, self._held)
-        self._thread = ThreadPoolExecutor(1, "thena-journal")
+        self._loop = asyncio.get_running_loop()
+        self._batches = queue.SimpleQueue[list[_Job]]()
         self._waiting: list[_Job] = []
-        self._busy = False
+        self._busy = self._is_closed = False
+        # A daemon, so that it still writes while a script that never closed its app exits.
+        self._thread = threading.Thread(target=self._serve, name="thena-journal", daemon=True)
 
     async def __aenter__(self) -> Self:
+        self._thread.start()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._thread.shutdown()
+        self._batches.put([])
+        self._thread.join()
+        self._is_closed = True
         self._database.close()
 
     @asynccontextmanager
@@ -65,29 +72,32 @@ class Store:
 
     def do(self, work: Callable[[], T], failed: Callable[[], object] = bool) -> asyncio.Future[T]:
         """Jobs are done in order, and also when their callers stop waiting."""
-        outcome = asyncio.get_running_loop().create_future()
+        outcome = self._loop.create_future()
         self._waiting.append(_Job(work, failed, outcome))
         if not self._busy:
-            self._next_batch(outcome.get_loop())
+            self._next_batch()
         return outcome
 
-    def _next_batch(self, loop: asyncio.AbstractEventLoop) -> None:
+    def _next_batch(self) -> None:
         batch, self._waiting = self._waiting, []
         self._busy = bool(batch)
-        if not batch:
-            return
-        try:
-            self._thread.submit(self._work, loop, batch)
-        except RuntimeError:  # Python is exiting, and has ended the thread.
-            self._work(loop, batch)
+        if batch and self._is_closed:  # `asyncio.run` ends the store and its runs in any order.
+            with closing(self._database):
+                self._deliver(batch, self._results_of(batch))
+        elif batch:
+            self._batches.put(batch)
 
-    def _work(self, loop: asyncio.AbstractEventLoop, batch: list[_Job]) -> None:
+    def _serve(self) -> None:
+        while batch := self._batches.get():
+            results = self._results_of(batch)
+            with suppress(RuntimeError):  # The loop has closed, so nobody waits.
+                self._loop.call_soon_threadsafe(self._deliver, batch, results)
+
+    def _results_of(self, batch: list[_Job]) -> list[Any]:
         try:
-            results = self._together(batch)
+            return self._together(batch)
         except Exception:
-            results = self._one_by_one(batch)
-        with suppress(RuntimeError):  # The loop has closed, so nobody waits.
-            loop.call_soon_threadsafe(self._deliver, loop, batch, results)
+            return self._one_by_one(batch)
 
     def _together(self, jobs: list[_Job]) -> list[Any]:
         with self._database.transaction():
@@ -109,12 +119,12 @@ class Store:
                 is_down = not (was_open or self._database.is_open)
         return results
 
-    def _deliver(self, loop: Any, batch: list[_Job], results: list[Any]) -> None:
+    def _deliver(self, batch: list[_Job], results: list[Any]) -> None:
         for (_, _, outcome), result in zip(batch, results, strict=True):
             if not outcome.done():
                 failed = isinstance(result, Exception)
                 outcome.set_exception(result) if failed else outcome.set_result(result)
-        self._next_batch(loop)
+        self._next_batch()
 
 
 class RunLog:

@@ -48,7 +48,11 @@ class Watch:
         for change in changes:
             try:
                 for verb, target, values in reader.edits(change):
-                    edits.redo(verb, target, *values)
+                    if verb == "add" and isinstance(target, dict):
+                        for poured, kept in edits.add(target, *values):
+                            reader.rename(poured, kept)
+                    else:
+                        edits.redo("set" if verb == "add" else verb, target, *values)
             except (AttributeError, LookupError, TypeError, ValueError) as error:
                 raise ConversionError(f"it has another shape now ({error!r})") from None
         self._settle(self._look())
@@ -112,7 +116,8 @@ class _Writer(Codec):
             self.change.append(["append", address, self.write({key: new[len(old) :]})])
         else:
             was = [old] if edits.is_number(old) and edits.is_number(new) else []
-            self.change.append(["set", address, self.write({key: new}), *was])
+            verb = "add" if old is edits.ABSENT else "set"
+            self.change.append([verb, address, self.write({key: new}), *was])
 
     def _lost(self, value: Any) -> Any:
         with suppress(ConversionError):
@@ -184,6 +189,9 @@ class _Reader(Codec):
             else:
                 found.append((verb, target, self.read(values)))
         return found
+
+    def rename(self, poured: Any, kept: Any) -> None:
+        self.named |= {name: kept for name, each in self.named.items() if each is poured}
 
     def _lost(self, written: Any, target: list[Any] | deque[Any], at: int) -> Any:
         with suppress(LookupError):  # An unfinished branch had put it there.

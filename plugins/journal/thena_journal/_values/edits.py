@@ -21,6 +21,7 @@ ABSENT: Any = object()
 Edit = tuple[Any, ...]
 
 _FEW = 8
+_POURABLE = (dict, list, deque, set)
 
 
 def edits_of(box: Box, now: Contents) -> Iterator[Edit]:
@@ -112,8 +113,27 @@ def _put(holder: Any, key: Any, value: Any) -> None:
         object.__setattr__(holder, key, value)
 
 
+def add(target: dict[Any, Any], entries: dict[Any, Any]) -> Iterator[tuple[Any, Any]]:
+    """Puts in keys that were new. Where another branch now made one first, both count.
+
+    Gives each container that was poured into another, with that other.
+    """
+    for key, value in entries.items():
+        there = target.get(key, ABSENT)
+        if is_number(there) and is_number(value):
+            target[key] = there + value
+        elif there is value or type(there) is not type(value) or not isinstance(value, _POURABLE):
+            target[key] = value
+        else:
+            yield value, there
+            if isinstance(there, dict):
+                yield from add(there, value)
+            else:
+                there.update(value) if isinstance(there, set) else there.extend(value)
+
+
 def redo(verb: str, target: Any, first: Any, *rest: Any) -> None:
-    """`put` is recorded as `set`, with the number before it if there was one, or as `append`."""
+    """`put` is recorded as `add`, as `append`, or as `set` with any number that was there."""
     if verb == "set":
         [(key, value)] = first.items()
         if rest:
