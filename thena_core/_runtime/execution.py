@@ -72,6 +72,8 @@ class Execution:
     locals: dict[Hashable, Any] = attrs.Factory(dict)
     call_ids: set[str] = attrs.Factory(set)
     sent: dict[str, Sent] = attrs.Factory(dict)
+    # For each agent, the history that it last began from, and what it saw of that.
+    views: dict[str, tuple[list[Message], list[Message]]] = attrs.Factory(dict)
     pending: list[Pending] = attrs.Factory(list)
     hook_failures: list[Exception] = attrs.Factory(list)
     ending: Ending | None = None
