@@ -1,3 +1,8 @@
+import importlib
+import shutil
+import sys
+from pathlib import Path
+
 import pytest
 from postgres import new_database, running_postgres
 
@@ -21,3 +26,22 @@ def journal(tmp_path):
 def postgres():
     with running_postgres() as server:
         yield server
+
+
+@pytest.fixture
+def shop(tmp_path, monkeypatch):
+    """A copy of the app in `fixtures`, imported, in a folder that is the current one."""
+    for name in ("shop.py", "cashier.md"):
+        shutil.copy(Path(__file__).with_name("fixtures") / name, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield importlib.import_module("shop")
+    del sys.modules["shop"]
+
+
+@pytest.fixture(autouse=True)
+def shared_bytecode(tmp_path_factory, monkeypatch):
+    """Dozens of processes start, and should not each compile SQLAlchemy."""
+    if sys.dont_write_bytecode:
+        monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "")
+        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))

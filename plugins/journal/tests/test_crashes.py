@@ -11,6 +11,8 @@ import sys
 import traceback
 from pathlib import Path
 
+import pytest
+
 from thena_core import Agent, Context, Thena, Usage, Workflow, hookimpl, loop, parallel, tool
 from thena_core.testing import ScriptedProvider, tool_call
 
@@ -191,6 +193,8 @@ def main(database, which):
         insides = [each for each in moments if each.startswith("inside")]
         later = [each for each in insides if "parallel" not in each]
         plans = [[first, *later[at % 2 :: 2]] for at, first in enumerate(insides[: -len(later)])]
+    elif which == "some":
+        plans = [*plans[::7], ["inside flow/cashier/pay", "inside flow/loop/count"]]
     for number, plan in enumerate(plans):
         check(database, f"run-{number}", plan, expected)
     print(len(plans))
@@ -201,10 +205,16 @@ def crashes(database, which, folder):
     return int(subprocess.check_output(command, cwd=folder, timeout=110))
 
 
+def test_a_kill_at_some_moments(tmp_path):
+    assert crashes(tmp_path / "journal.db", "some", tmp_path) > 10
+
+
+@pytest.mark.servers
 def test_a_kill_at_every_moment_of_every_node(database, tmp_path):
     assert crashes(database, "every", tmp_path) > 70
 
 
+@pytest.mark.servers
 def test_several_kills_in_one_run(database, tmp_path):
     assert crashes(database, "several", tmp_path) > 5
 

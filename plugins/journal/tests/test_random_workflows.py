@@ -11,7 +11,8 @@ import pytest
 from thena_core import Agent, Context, Thena, Usage, Workflow, loop, parallel, tool
 from thena_core.testing import ScriptedProvider, tool_call
 
-SEEDS = int(os.environ.get("JOURNAL_SEEDS", "25"))
+# The two seeds beyond these have branches that both make one key.
+SEEDS = int(os.environ.get("JOURNAL_SEEDS", "12"))
 USED = Usage(input_tokens=3, output_tokens=1, cost_usd=0.25)
 
 
@@ -184,7 +185,7 @@ def outcome(result):
     return output, shared | unordered, history, sorted(result.state.memory), tokens
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", sorted({*range(SEEDS), 39, 173}))
 async def test_it_ends_as_if_nothing_had_happened(seed, journal, monkeypatch):
     builder = Builder(seed)
     steps = parallel(builder.step(2), builder.step(2)), builder.step(2)

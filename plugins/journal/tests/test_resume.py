@@ -244,6 +244,30 @@ async def test_a_failed_call_is_tried_again_and_one_that_was_handled_is_not(jour
     assert (await run(careful, journal=journal, run_id="r")).output == [503, "spare"]
 
 
+@pytest.mark.parametrize("depth", [0, 1, 2])
+async def test_a_failure_that_was_only_cleaned_up_after_is_tried_again(journal, depth):
+    flaky, ran = agent(ProviderError("down"), ProviderError("down"), "up"), []
+
+    def guarded(child):
+        async def step(ctx):
+            try:
+                output = await ctx.run(child)
+                await ctx.run(named("send", ran))
+                return output
+            finally:
+                await ctx.run(named("clean", ran))
+
+        return step
+
+    step = [guarded(flaky), Workflow("flow", guarded(flaky)), guarded(guarded(flaky))][depth]
+    for _ in range(2):
+        with pytest.raises(ProviderError):
+            await run(step, journal=journal, run_id="r")
+    assert (await run(step, journal=journal, run_id="r")).output == "up"
+    layers = 2 if depth == 2 else 1
+    assert ran == ["clean"] * 2 * layers + ["send", "clean"] * layers
+
+
 @pytest.mark.parametrize("repeatable", [False, True])
 async def test_a_tool_that_was_cut_is_repeated_only_if_it_may_be(journal, repeatable):
     stall, ran = Stall(), []
@@ -436,6 +460,37 @@ async def test_an_answer_can_be_corrected_until_it_is_acted_on(journal):
     assert (await run(strict, answers={question: 2}, **again)).output == 5
     with pytest.raises(ConfigError, match="acted on"):
         await run(strict, answers={question: 5}, **again)
+
+
+async def test_an_answer_can_be_corrected_after_earlier_children_and_to_another_type(journal):
+    async def strict(ctx):
+        await ctx.run(lambda _: "draft")
+        assert ctx.pause() is True
+
+    again = {"journal": journal, "run_id": "r"}
+    question = (await run(strict, **again)).pending[0].id
+    with pytest.raises(AssertionError):
+        await run(strict, answers={question: 1}, **again)
+    assert (await run(strict, answers={question: True}, **again)).status == "done"
+
+
+async def test_a_step_that_swallows_a_pause_has_not_finished(journal):
+    async def gathers(ctx):
+        [answer] = await asyncio.gather(ctx.run(confirm), return_exceptions=True)
+        return answer == "yes"
+
+    assert (await answered(Workflow("flow", gathers), journal)).output is True
+
+
+async def test_a_sub_agent_that_goes_on_is_counted_once(journal):
+    helper = agent(
+        tool_call("confirm", prompt="?"), "ok", tools=[Workflow("confirm", confirm).as_tool(".")]
+    )
+    result = await run(helper, journal=journal, run_id="r")
+    answers = {result.pending[0].id: "yes"}
+    again = {"journal": journal, "run_id": "r", "budget": {"max_tool_calls": 1}}
+    result = await run(helper, answers=answers, **again)
+    assert (result.output, result.usage.tool_calls) == ("ok", 1)
 
 
 async def test_a_journal_on_an_agent_is_refused(journal):

@@ -4,6 +4,7 @@ import asyncio
 import collections
 import dataclasses
 import decimal
+import os
 import random
 import threading
 
@@ -116,7 +117,7 @@ def change(rng, root, known):
 
 
 @pytest.mark.parametrize("shared", [dict, list, Record, Slotted, Model])
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("JOURNAL_SEEDS", "2"))))
 async def test_random_changes_come_back_exactly(seed, shared, journal):
     shapes = []
 

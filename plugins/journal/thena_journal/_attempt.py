@@ -44,6 +44,8 @@ async def attempt(ctx: Context, location: Path | str, running: Running, call_nex
             if log.held:  # The run stays as it was.
                 await log.commit(status=record.status or "running")
             raise
+        for entry in record.unwind():
+            log.add(entry)
         session = running.session = Session(record, log, codec)
         try:
             output = await session.attend(ctx, {}, call_next)

@@ -46,7 +46,8 @@ def check_answers(ctx: Context, record: Record, codec: Codec) -> None:
                 f"The run {ctx.run_id!r} has not asked {question!r}. Use the id of one of "
                 f"result.pending: {', '.join(sorted(record.questions - record.answers.keys()))}."
             )
-        if question in record.answers and record.answers[question] != codec.write(answer):
+        given = comparable(codec.write(answer))  # As text, in which `1` is not `True`.
+        if question in record.answers and comparable(record.answers[question]) != given:
             if record.has_acted_on(question):
                 raise ConfigError(f"{question!r} has another answer, which was acted on already.")
             del record.answers[question]

@@ -19,6 +19,8 @@ from thena_journal._plugin import Journal
 from thena_journal._record import Record
 from thena_journal._replay import Replay
 
+_STATUSES = ("done", "paused", "failed", "stopped", "cancelled", "running", "interrupted")
+
 
 def _with_journal(command: Callable[..., Any]) -> Callable[..., Any]:
     """Gives `journal`, which is `None` if the command line names none."""
@@ -51,7 +53,7 @@ def _inert(text: str) -> str:
 
 
 @click.group(invoke_without_command=True)
-@click.option("--status", help="Only runs that are, for instance, paused or interrupted.")
+@click.option("--status", type=click.Choice(_STATUSES), help="Only the runs that are so.")
 @click.option("--limit", default=50, show_default=True, type=click.IntRange(1))
 @click.option("--json", "as_json", is_flag=True, help="Print them as JSON.")
 @_with_journal
@@ -132,14 +134,17 @@ def replay(
         session.note(f"Going on from {node} as the run {fork}.")
         return session.run(app, run_id=fork, journal=journal)
     replaying = app.run(run_id=run_id, provider=_NoModel(), plugins=[Replay(journal)])
+    differs_at: str | None
     try:
         result = session.wait(replaying)
     except MismatchError as error:
-        session.write(f"{error}\n")
-        return ExitCode.FAILED
-    ending = "" if result.status == "done" else f", and is {result.status}: {result.reason}"
-    session.write(f"The run {run_id} is as it was recorded{ending}.\n")
-    return ExitCode.DONE
+        differs_at, said = error.node, str(error)
+    else:
+        ending = "" if result.status == "done" else f" It is {result.status}: {result.reason}."
+        differs_at, said = None, f"The run {run_id} is as it was recorded.{ending}"
+    verdict = {"run_id": run_id, "differs_at": differs_at, "message": said}
+    session.write(f"{to_json(verdict) if session.as_json else _inert(said)}\n")
+    return ExitCode.FAILED if differs_at else ExitCode.DONE
 
 
 def _app_and_journal(

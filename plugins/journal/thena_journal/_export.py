@@ -11,16 +11,28 @@ from typing import Any
 
 import attrs
 
-from thena_core import ConfigError, State, Thena, Usage, convert
+from thena_core import (
+    ConfigError,
+    Reply,
+    State,
+    Thena,
+    ToolResult,
+    Usage,
+    convert,
+    from_json,
+    to_json,
+)
 from thena_journal._masking import masked, masked_change
 from thena_journal._plugin import Journal
 from thena_journal._record import TEXTS, Entry, Noted, Record, name_in, with_whole_texts
+from thena_journal._values.codec import Codec
 
 VERSION = 1
 
 # The fields of entries that hold what a user, a model or a tool said.
 _CONTENT = ("prompt", "state", "asked", "output", "error")
 _TYPES = {"start": str, "kind": str, "asked": dict, "at": int, "state": dict, "answers": dict}
+_RESULTS = {"chat": Reply, "tool": ToolResult}
 _STATE = attrs.fields_dict(State).keys()
 
 
@@ -95,6 +107,9 @@ def read_export(path: Path) -> Record:
         record = Record(with_whole_texts(map(_checked, stored["entries"])))
         if not (record.root and record.beginning and "state" in record.beginning):
             raise ValueError("it has no beginning")
+        for noted in record.root.walk():
+            if noted.kind in _RESULTS and noted.end and "output" in noted.end:
+                _check_type(noted.end["output"], _RESULTS[noted.kind])
     except ConfigError:
         raise
     except OSError as error:
@@ -111,8 +126,17 @@ def _checked(entry: Entry) -> Entry:
             raise ValueError(f"one of its `{key}` is a {type(entry[key]).__name__}")
     if "end" in entry and not (entry.keys() & {"output", "error"} and "at" in entry):
         raise ValueError(f"the end of {entry['end']} is incomplete")
-    if "state" in entry and ("prompt" not in entry or entry["state"].keys() != _STATE):
-        raise ValueError("its beginning is incomplete")
+    if "state" in entry:
+        if "prompt" not in entry or entry["state"].keys() != _STATE:
+            raise ValueError("its beginning is incomplete")
+        _check_type(entry["state"], State)
     convert(entry.get("changes", []), list[tuple[int, str, list[list[Any]]]], "changes")
     convert(entry.get("usage", {}), Usage, "usage")
     return entry
+
+
+def _check_type(written: Any, cls: type) -> None:
+    value = Codec().read(written)
+    value = State(**value) if cls is State else value
+    if type(value) is not cls or from_json(to_json(value), cls) != value:
+        raise ValueError(f"one of its {cls.__name__}s is malformed")

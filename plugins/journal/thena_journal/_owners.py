@@ -43,9 +43,10 @@ class Tracker:
         self.threads = 0
         self.failure: ConfigError | None = None
 
-    def hand_to(self, owner: list[Stamped] | None) -> None:
+    def hand_to(self, owner: list[Stamped] | None, *, just_collected: bool = False) -> None:
         if owner is not self._owner:
-            self.collect()
+            if not just_collected:
+                self.collect()
             self._owner = owner
 
     def collect(self) -> None:

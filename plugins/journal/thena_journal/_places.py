@@ -26,6 +26,7 @@ class Place:
     line: list[Place]
     changes: list[Stamped] = attrs.Factory(list)
     slots: int = 0
+    failures: dict[int, Exception] = attrs.Factory(dict)
 
     def take_over(self) -> None:
         """What changes from now on is this node's doing."""
@@ -36,7 +37,12 @@ class Place:
         for tracker in self.trackers:
             tracker.hand_to(None)
 
-    def own_changes(self) -> list[Stamped]:
+    def leave_to_parent(self) -> None:
+        """What changes while this node is restored, or after its end, is not its doing."""
+        if self.parent:
+            self.changes = self.parent.changes
+
+    def own_changes(self, *, alone: bool) -> list[Stamped]:
         """For the node's `end`: its own, and those of children that were restored or cut short."""
         noted = self.noted
         for tracker in self.trackers:
@@ -46,8 +52,17 @@ class Place:
             if tracker.failure:
                 raise tracker.failure
         changes, noted.restored = noted.restored + self.changes, []
-        self.changes.clear()
+        self.leave_to_parent()
+        for tracker in self.trackers:  # Each look costs as much as the object is large.
+            tracker.hand_to(self.changes if alone else None, just_collected=True)
         return changes
+
+    def fail(self, error: Exception) -> int | None:
+        """The slot of the child whose failure this is, if others ran after it, as to clean up."""
+        if self.parent and self.noted.slot is not None and self.noted.inline:
+            self.parent.failures[self.noted.slot] = error
+        own = [at for at, each in self.failures.items() if each is error or each is error.__cause__]
+        return own[-1] if own and own[-1] + 1 < self.slots else None
 
     @cached_property
     def conversation(self) -> Conversation:

@@ -5,6 +5,7 @@ start    a node began: `kind`, `asked`, `at`, and its `slot` if its siblings hav
 again    a node that had done nothing yet began anew, `at` that moment
 running  a tool is about to run or, if `is` is false, has turned out not to
 end      a node finished: `output` or `error`, `changes`, the run's `usage`, and `at`
+unwound  the node's children after this `slot` only cleaned up after its failure, and do not count
 answers  answers to questions, by pending id
 left     the attempt ended with this status, and the ids of the questions that are `pending`
 
@@ -87,6 +88,13 @@ class Noted:
         """Whether a replay takes it from the record. A sub-agent's prompts are code to compare."""
         return self.kind in ("chat", "tool") and not self.asked.get("delegates")
 
+    def unfinished(self) -> Iterator[Noted]:
+        """Parents come first, and what is done to one decides which of its children come."""
+        if not self.finished:
+            yield self
+            for child in self.children:
+                yield from child.unfinished()
+
     def walk(self) -> Iterator[Noted]:
         yield self
         for child in self.children:
@@ -112,6 +120,13 @@ class Record:
         for entry in entries:
             self._add(entry)
 
+    def unwind(self) -> Iterator[Entry]:
+        """Let failures that were only passed on be tried again. Gives the entries that say so."""
+        for noted in self.root.unfinished() if self.root else ():
+            if noted.end and "passed_on" in noted.end:
+                self._add(entry := {"unwound": noted.id, "slot": noted.end["passed_on"]})
+                yield entry
+
     def has_acted_on(self, question: str) -> bool:
         asker, attempt = self.nodes.get(question.rpartition("?")[0]), self._answered_in[question]
         return asker is None or any(
@@ -128,6 +143,10 @@ class Record:
             self._start(entry)
         elif "again" in entry:
             self.nodes[entry["again"]].at = entry["at"]
+        elif "unwound" in entry:
+            noted = self.nodes[entry["unwound"]]
+            kept = {at: each for at, each in noted.in_order.items() if at <= entry["slot"]}
+            noted.in_order, noted.end = kept, None
         elif "running" in entry:
             noted = self.nodes[entry["running"]]
             noted.running, noted.end, noted.attempt = entry["is"], None, self.attempts

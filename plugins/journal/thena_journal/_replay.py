@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import difflib
+import itertools
 import json
 import os
+import re
+import textwrap
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
@@ -34,7 +38,7 @@ _FIELDS = {
     "message": "last message",
     "digest": "earlier messages",
 }
-_MAX_DIFF_LINES, _MAX_DIFF_WIDTH = 40, 300
+_MAX_DIFF_LINES, _WIDTH = 40, 100
 
 
 @attrs.frozen(eq=False)
@@ -125,10 +129,7 @@ class _Following(Session):
         shown = [masked(each, ctx.redact) for each in (recorded, today)]
         if self._mask and comparable(shown[0]) == comparable(shown[1]):
             return
-        old, new = map(_lines, shown)
-        lines = list(difflib.unified_diff(old, new, "recorded", "today", lineterm="", n=1))
-        diff = [line[:_MAX_DIFF_WIDTH] for line in lines[:_MAX_DIFF_LINES] if line[:2] != "@@"]
-        detail = [] if label == _FIELDS["digest"] else diff
+        detail = [] if label == _FIELDS["digest"] else _diff(*shown, is_json=label == "tools")
         self.differ(ctx, ctx.node.id, "\n".join([f"differs in its {label}.", *detail]))
 
     def differ(self, ctx: Context, node: str, problem: str) -> NoReturn:
@@ -136,6 +137,22 @@ class _Following(Session):
         self.fail(ctx, mismatch(node, f"{node} {said}"))
 
 
-def _lines(value: Any) -> list[str]:
+def _diff(recorded: Any, today: Any, *, is_json: bool) -> list[str]:
+    old, new = [_lines(each, is_json) for each in (recorded, today)]
+    lines = difflib.unified_diff(old, new, "recorded", "today", lineterm="", n=1)
+    diff = [line for line in itertools.islice(lines, _MAX_DIFF_LINES) if line[:2] != "@@"]
+    return diff or ["The difference is in a masked part, or in white space."]
+
+
+def _lines(value: Any, is_json: bool) -> list[str]:
+    if is_json:
+        with suppress(ValueError):
+            value = [json.loads(line) for line in value.split("\n") if line]
     text = value if isinstance(value, str) else json.dumps(value, indent=1, ensure_ascii=False)
-    return text.splitlines()
+    # A paragraph is often one line, and the changed words may be anywhere in it.
+    return [
+        part
+        for line in text.splitlines()
+        for sentence in (re.split(r"(?<=[.?!]) ", line) if len(line) > _WIDTH else [line])
+        for part in textwrap.wrap(sentence, _WIDTH, drop_whitespace=False) or [""]
+    ]

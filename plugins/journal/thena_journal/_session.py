@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from typing import Any, NoReturn, Protocol
 
 import attrs
@@ -13,8 +12,9 @@ import attrs
 from thena_core import ConfigError, Context, ConversionError, ThenaError, ToolResult, Usage
 from thena_journal._asked import Texts, fingerprint
 from thena_journal._errors import JournalError, mismatch
-from thena_journal._owners import Stamped, Tracker, attended
+from thena_journal._owners import Tracker, attended
 from thena_journal._places import Place
+from thena_journal._plan import Plan
 from thena_journal._record import Entry, Noted, Record, name_in
 from thena_journal._turns import Turns
 from thena_journal._values.codec import Codec, written_outcome
@@ -40,25 +40,8 @@ class Session:
         self._clock = itertools.count(record.last_at + 1)
         self._answered = dict(record.answers)
         self._lines = self._usage_at = 0
-        self._to_redo = defaultdict[str, list[tuple[Stamped, Noted]]](list)
-        self._restoring: set[Noted] = set()
-        self._turns = Turns(self._plan(record.root) if record.root else ())
-
-    def _plan(self, noted: Noted) -> Iterator[int]:
-        """Works out what is restored, and gives the moments that must come again in order."""
-        if noted.has_work or self._restores(noted):
-            yield noted.at
-        if not (noted.end and self._restores(noted)):
-            for child in noted.children:
-                yield from self._plan(child)
-            return
-        yield noted.end["at"]
-        self._restoring.add(noted)
-        for inner in noted.walk():
-            # What earlier attempts changed was put into the `end` of the node that restored it.
-            if inner.end and inner.attempt == noted.attempt:
-                for change in inner.end.get("changes", ()):
-                    self._to_redo[change[1]].append((change, noted))
+        self._plan = Plan(record.root, self._restores)
+        self._turns = Turns(self._plan.moments)
 
     def _restores(self, noted: Noted) -> bool:
         return noted.finished
@@ -74,13 +57,12 @@ class Session:
         place = self.places[ctx.node.id] = self._enter(ctx, asked)
         line, has_own_task = place.line, not place.line
         line.append(place)
+        if is_restored := place.noted in self._plan.restoring:
+            place.leave_to_parent()
         place.take_over()
         self._lines += has_own_task
         try:
-            if place.noted in self._restoring:
-                working = self._restore(ctx, place)
-            else:
-                working = self._perform(ctx, place, work)
+            working = self._restore(ctx, place) if is_restored else self._perform(ctx, place, work)
             if not has_own_task:
                 return await working
             return await attended(
@@ -94,8 +76,8 @@ class Session:
             del self.places[ctx.node.id]
             if place.parent:
                 place.parent.take_over()
-                # What is left is from a node that was cut short.
-                place.parent.changes += place.noted.restored + place.changes
+                if place.changes is not place.parent.changes:  # The node was cut short.
+                    place.parent.changes += place.noted.restored + place.changes
 
     def _enter(self, ctx: Context, asked: dict[str, Any]) -> Place:
         parent, task = self.parent_of(ctx), asyncio.current_task()
@@ -108,7 +90,7 @@ class Session:
         known, noted.entered = parent.trackers if parent else [], True
         trackers = [
             next((each for each in known if each.target is target), None)
-            or Tracker(key, target, self.codec, self._clock, self._to_redo.pop(key, []))
+            or Tracker(key, target, self.codec, self._clock, self._plan.changes.pop(key, []))
             for key, target in (
                 (f"state {noted.id}", ctx.state),
                 (f"shared {noted.id}", ctx.shared),
@@ -197,6 +179,8 @@ class Session:
         except Exception as error:
             if place.parent:
                 await self._end(ctx, place, "error", error)
+            elif (slot := place.fail(error)) is not None:
+                self._log.add({"unwound": noted.id, "slot": slot})
             raise
         if not interrupted and (missed := place.left_out()):
             self.differ(ctx, missed.id, f"has {missed.id!r}, which the code no longer runs")
@@ -214,7 +198,7 @@ class Session:
     async def _end(self, ctx: Context, place: Place, key: str, outcome: Any) -> None:
         noted = place.noted
         try:
-            changes = place.own_changes()
+            changes = place.own_changes(alone=self._lines == 1)
             entry = {"end": noted.id, **written_outcome(self.codec, key, outcome)}
         except ConfigError as error:
             self.fail(ctx, error)
@@ -223,6 +207,8 @@ class Session:
             self.fail(ctx, ConfigError(f"{problem} Return plain data, such as a dataclass."))
         if changes:
             entry["changes"] = changes
+        if key == "error" and (slot := place.fail(outcome)) is not None:
+            entry["passed_on"] = slot
         self.add(ctx, {**entry, "at": next(self._clock), "usage": self.usage_so_far(ctx)})
         if place.parent:  # The root's goes with the entry that ends the attempt.
             await self.commit(ctx)

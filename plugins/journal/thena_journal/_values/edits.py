@@ -113,7 +113,7 @@ def _put(holder: Any, key: Any, value: Any) -> None:
         object.__setattr__(holder, key, value)
 
 
-def add(target: dict[Any, Any], entries: dict[Any, Any]) -> Iterator[tuple[Any, Any]]:
+def add(target: dict[Any, Any], entries: Any) -> Iterator[tuple[Any, Any]]:
     """Puts in keys that were new. Where another branch now made one first, both count.
 
     Gives each container that was poured into another, with that other.
