@@ -12,7 +12,7 @@ def rounded(figure):
 
 def cell(rounds, unit):
     spread = (max(rounds) - min(rounds)) / 2 / median(rounds)
-    return f"{rounded(median(rounds))} {unit} ±{spread:.0%}"
+    return f"{rounded(median(rounds))} {unit}" + (f" ±{spread:.0%}" if rounds[1:] else "")
 
 
 def ratio(row, peers, ours):

@@ -39,6 +39,6 @@ WORK = {
     "stream": Work("2,000 streamed tokens: CPU a run", "cpu", "ms", 0, tokens=2000, stream=True),
     "start": Work("process start to first answer", "start", "ms", 1, rounds=5, aiohttp=False),
     "memory": Work(
-        "1,000 in flight: memory a run", "memory", "KB", 2, runs=1000, at_once=1000, rounds=3
+        "1,000 in flight: memory a run", "memory", "KB", 2, runs=1000, at_once=1000, rounds=2
     ),
 }
