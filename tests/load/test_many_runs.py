@@ -29,12 +29,10 @@ def held():
 
 async def test_runs_in_flight_each_get_their_own_answer(url, sized):
     resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
-    crowd, before = sized(500, 10_000), psutil.Process().memory_info().rss
+    crowd = sized(500, 10_000)
     async with Thena(echoing(url, crowd)) as app:
         results = await asyncio.gather(*(app.run(f"run {n}", data=n) for n in range(crowd)))
-        each = (psutil.Process().memory_info().rss - before) / crowd
     assert [result.output for result in results] == [f"RUN {n} {n}" for n in range(crowd)]
-    print(f"{crowd:,} runs in flight: {each / 1000:.0f} KB each")
 
 
 async def test_runs_in_a_row_leave_nothing_behind(url, sized):
