@@ -2,17 +2,20 @@
 
 import asyncio
 import collections
+import copy
 import dataclasses
 import decimal
 import os
 import random
 import threading
+import time
 
 import pydantic
 import pytest
-from kit import run
+from kit import agent, run
 
-from thena_core import ConfigError, Workflow, parallel
+from thena_core import ConfigError, Context, Workflow, parallel
+from thena_core.testing import tool_call
 
 SCALARS = [0, 1, True, False, 1.0, 0.0, -0.0, 0.1, float("nan"), float("inf"), None, "", "a", "ab"]
 SCALARS += [(1,), (1, 2), (True, 2), decimal.Decimal("1.0"), decimal.Decimal("1.00")]
@@ -272,3 +275,22 @@ async def test_a_step_keeps_hold_of_an_item_that_its_child_moved(journal):
 
     shared = await resumed(journal, parent, shared=lambda: {"todo": [{}], "done": []})
     assert shared == {"todo": [], "done": [{"approved": True}]}
+
+
+async def test_tools_on_many_threads_lose_and_repeat_nothing(journal):
+    def fill(name: str, ctx: Context):
+        for number in range(300):
+            ctx.shared["rows"].append(row := {"name": name, "seen": []})
+            time.sleep(0)
+            row["seen"].append(number)
+            ctx.shared[f"{name} {number % 7}"] = number
+
+    calls = [tool_call("fill", name=name) for name in "abcdef"]
+    before = []
+
+    async def look(ctx):
+        before.append(copy.deepcopy(ctx.shared))
+        ctx.pause()
+
+    steps = agent(calls, "ok", tools=[fill]), look
+    assert await resumed(journal, *steps, shared=lambda: {"rows": []}) == before[0]

@@ -31,7 +31,8 @@ VERSION = 1
 
 # The fields of entries that hold what a user, a model or a tool said.
 _CONTENT = ("prompt", "state", "asked", "output", "error")
-_TYPES = {"start": str, "kind": str, "asked": dict, "at": int, "state": dict, "answers": dict}
+_TYPES: dict[str, type] = {"start": str, "kind": str, "version": int, "at": int}
+_TYPES |= {"asked": dict, "state": dict, "answers": dict}
 _RESULTS = {"chat": Reply, "tool": ToolResult}
 _STATE = attrs.fields_dict(State).keys()
 
@@ -99,7 +100,7 @@ def _is_in(noted: Noted | None, fits: Callable[[Noted], bool]) -> bool:
 def read_export(path: Path) -> Record:
     try:
         stored = json.loads(path.read_bytes())
-        if (version := stored["version"]) != VERSION:
+        if (version := _checked(stored)["version"]) != VERSION:
             raise ConfigError(
                 f"The recording {path} has format version {version!r}, and this thena-journal "
                 f"reads version {VERSION}. Upgrade thena-journal."
@@ -123,7 +124,7 @@ def read_export(path: Path) -> Record:
 def _checked(entry: Entry) -> Entry:
     for key, kind in _TYPES.items():
         if key in entry and not isinstance(entry[key], kind):
-            raise ValueError(f"one of its `{key}` is a {type(entry[key]).__name__}")
+            raise ValueError(f"`{key}` must be {kind.__name__}, not {type(entry[key]).__name__}")
     if "end" in entry and not (entry.keys() & {"output", "error"} and "at" in entry):
         raise ValueError(f"the end of {entry['end']} is incomplete")
     if "state" in entry:
@@ -139,4 +140,4 @@ def _check_type(written: Any, cls: type) -> None:
     value = Codec().read(written)
     value = State(**value) if cls is State else value
     if type(value) is not cls or from_json(to_json(value), cls) != value:
-        raise ValueError(f"one of its {cls.__name__}s is malformed")
+        raise ValueError(f"a {cls.__name__} in it is malformed")

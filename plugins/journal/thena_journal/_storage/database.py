@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import secrets
+import sqlite3
 import threading
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from sqlite3 import Error as SqliteError
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -82,6 +82,7 @@ class Database:
         self._holders: Holders | None = None
         self._connection: sa.Connection | None = None
         self._holder, self.in_use = 0, threading.RLock()
+        self._dbapi: Any = sqlite3
         keep_from_children(self)
 
     @property
@@ -90,17 +91,25 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        try:
-            with self.in_use, (self._connection or self._open()).begin():
-                yield
-        except sa.exc.IntegrityError:
-            raise JournalError(
-                "Another process has taken this run over, or has deleted it."
-            ) from None
-        except (sa.exc.SQLAlchemyError, SqliteError, OSError) as error:
-            self.close()  # That gives up its holds, also any that could not be given up in writing.
-            cause = str(getattr(error, "orig", error)).partition("\n")[0]
-            raise JournalError(f"The journal {shown(self._location)} failed: {cause}") from None
+        with self.in_use:
+            try:
+                connection = self._connection or self._open()
+                try:
+                    yield
+                    # SQLAlchemy knows nothing of a transaction that only appended.
+                    (connection if connection.in_transaction() else self._driver).commit()
+                except BaseException:
+                    with suppress(Exception):  # The first error says more.
+                        (connection if connection.in_transaction() else self._driver).rollback()
+                    raise
+            except (sa.exc.SQLAlchemyError, sqlite3.Error, OSError, self._dbapi.Error) as error:
+                cause = getattr(error, "orig", error)
+                if isinstance(cause, self._dbapi.IntegrityError):
+                    said = "Another process has taken this run over, or has deleted it."
+                else:
+                    self.close()  # That gives up its holds, also those that it could not write.
+                    said = f"The journal {shown(self._location)} failed: {cause}"
+                raise JournalError(said.partition("\n")[0]) from None
 
     def _open(self) -> sa.Connection:
         location = self._location
@@ -111,7 +120,8 @@ class Database:
         except ImportError:
             raise ConfigError("A journal in PostgreSQL needs the extra `postgres`.") from None
         self._connection = connection = holders.engine.connect()
-        self._cursor = connection.connection.cursor()
+        self._dbapi, self._driver = connection.dialect.loaded_dbapi, connection.connection
+        self._cursor = self._driver.cursor()
         self._insert = str(_ENTRIES.insert().compile(connection))
         with connection.begin():
             holders.prepare(connection)
@@ -180,12 +190,7 @@ class Database:
 
     def append(self, run_id: str, number: int, body: str) -> None:
         """Straight to the driver, as this is done for each step and is then half the work."""
-        assert self._connection is not None
-        driver_error = self._connection.dialect.loaded_dbapi.Error
-        try:
-            self._cursor.execute(self._insert, {"run_id": run_id, "number": number, "body": body})
-        except driver_error as error:
-            raise sa.exc.DBAPIError.instance(None, None, error, driver_error) from None
+        self._cursor.execute(self._insert, {"run_id": run_id, "number": number, "body": body})
 
     def release(self, run_id: str, **columns: str | None) -> None:
         values = {"holder": None, "updated": time.time(), **columns}

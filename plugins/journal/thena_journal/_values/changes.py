@@ -53,6 +53,8 @@ class Watch:
                             reader.rename(poured, kept)
                     else:
                         edits.redo("set" if verb == "add" else verb, target, *values)
+            except ConversionError:
+                raise
             except (AttributeError, LookupError, TypeError, ValueError) as error:
                 raise ConversionError(f"it has another shape now ({error!r})") from None
         self._settle(self._look())
