@@ -46,11 +46,12 @@ class Context(Position, Generic[Data_co, Shared]):
     """The step whose node, model call or tool call this is."""
     tool_started = False
     """Whether this tool call got past every hook, so that its tool may have done something."""
+    questions = 0
+    """How many times this node has called `pause` or `ask`."""
     _branch: Branch
     _tools: Mapping[str, Tool]
     _restored = False
     _subject: tuple[object, ...] = ()
-    _pauses = 0
 
     @property
     def run_id(self) -> str:
@@ -208,8 +209,8 @@ class Context(Position, Generic[Data_co, Shared]):
         return next((each for each in self._subject if isinstance(each, ToolCall)), None)
 
     def _question(self, info: Any) -> Pending:
-        self._pauses += 1
-        question, call = f"{self.node.id}?{self._pauses}", self._call()
+        self.questions += 1
+        question, call = f"{self.node.id}?{self.questions}", self._call()
         if call is None:
             return Pending(id=question, tool=None, arguments=None, info=info)
         from hashlib import sha256

@@ -303,6 +303,23 @@ async def test_a_call_that_was_cut_before_a_guard_let_it_by_still_runs(journal):
         assert results((await app.run(run_id="r")).state)[0].text == "paid"
 
 
+async def test_a_call_that_waits_for_a_guard_does_not_run_without_that_guard(journal):
+    async def guard(ctx, call, call_next):
+        if not ctx.pause():
+            raise ToolError("No.")
+        return await call_next(call)
+
+    ran, guarded = [], {"plugins": [plugin(thena_tool_call=guard)]}
+    helper = agent(tool_call("pay"), "ok", tools=[tool(lambda: ran.append(1), name="pay")])
+    again = {"journal": journal, "run_id": "r"}
+    refusal = {(await run(helper, **guarded, **again)).pending[0].id: False}
+    for answers in ({}, refusal):
+        with pytest.raises(MismatchError, match="no plugin asks now"):
+            await run(helper, answers=answers, **again)
+    result = await run(helper, **guarded, **again)
+    assert (results(result.state)[0].text, ran) == ("No.", [])
+
+
 async def test_a_guards_refusal_stands(journal):
     def refuse():
         refuse.calls = getattr(refuse, "calls", 0) + 1

@@ -26,6 +26,7 @@ class Place:
     line: list[Place]
     changes: list[Stamped] = attrs.Factory(list)
     slots: int = 0
+    is_past_guards: bool = False
     failures: dict[int, Exception] = attrs.Factory(dict)
 
     def take_over(self) -> None:

@@ -3,6 +3,7 @@
 attempt  the run was started or resumed; the first also has `prompt` and `state`
 start    a node began: `kind`, `asked`, `at`, and its `slot` if its siblings have a fixed order
 again    a node that had done nothing yet began anew, `at` that moment
+guarded  a tool call paused for a guard, at the last of this many `questions`
 running  a tool is about to run or, if `is` is false, has turned out not to
 end      a node finished: `output` or `error`, `changes`, the run's `usage`, and `at`
 unwound  the node's children after this `slot` only cleaned up after its failure, and do not count
@@ -50,6 +51,7 @@ class Noted:
     end: Entry | None = None
     attempt: int = 0
     at: int = 0
+    guards_questions: int = 0
     survived: bool = False
     entered: bool = False
     # Changes of children that were restored. They go into this node's own `end`.
@@ -147,6 +149,8 @@ class Record:
             noted = self.nodes[entry["unwound"]]
             kept = {at: each for at, each in noted.in_order.items() if at <= entry["slot"]}
             noted.in_order, noted.end = kept, None
+        elif "guarded" in entry:
+            self.nodes[entry["guarded"]].guards_questions = entry["questions"]
         elif "running" in entry:
             noted = self.nodes[entry["running"]]
             noted.running, noted.end, noted.attempt = entry["is"], None, self.attempts

@@ -91,6 +91,12 @@ class Recording:
                 return await call_next(call)
             except ToolError as error:  # A guard's refusal is the call's result.
                 return ToolResult(content=str(error), is_error=True)
+            except BaseException:
+                assert session is not None
+                place = session.places[ctx.node.id]
+                if ctx.questions and not place.is_past_guards:
+                    session.add(ctx, {"guarded": place.noted.id, "questions": ctx.questions})
+                raise
 
         if (session := self._session(ctx)) is None:
             return await call_next(call)
@@ -108,6 +114,10 @@ class Recording:
         if session is None or tool is None:
             return await call_next(call)
         place = session.places[ctx.node.id]
+        if ctx.questions < place.noted.guards_questions:  # Its answer may have been a refusal.
+            problem = f"has a question before {ctx.node.id!r}, which no plugin asks now"
+            session.differ(ctx, ctx.node.id, problem)
+        place.is_past_guards = True
         flight = {"running": place.noted.id, "is": True}
         # A sub-agent that goes on where it was is one call, which was counted then.
         is_counted = bool(tool.step and place.noted.children)
