@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -21,6 +22,7 @@ from thena_core._types.usage import Usage, amounts_of
 if TYPE_CHECKING:
     from thena_core._steps.context import Context
 
+_prompt_of = attrgetter("messages", "tools")
 _CUT_SHORT = "The reply reached its token limit (max_tokens) and this call was cut short."
 
 
@@ -67,7 +69,7 @@ class Chat:
         self._speech: Speech | None = None
         self._tell_retry: Callable[..., None] = ignore_retry
         self._provider = provider
-        self._shown: Request | None = None
+        self._shown: object = None  # Not the request, which refers back to this.
         seen = parent._watched or parent._hooks.chat
         self._ctx = parent._child("chat", provider.model) if seen else parent
 
@@ -125,16 +127,19 @@ class Chat:
             if called:
                 self.on_retry()
             called = True
-            if ctx._watched and ctx._mask and not _same_prompt(request, self._shown):
+            if ctx._watched and ctx._mask and _prompt_of(request) != self._shown:
                 # Observers are owed the prompt that the model saw.
-                by_hook = not _same_prompt(request, asked)
+                by_hook = _prompt_of(request) != _prompt_of(asked)
                 ctx._emit("note", None, *self._what_is_new(request, by_hook))
             # Hooks see the ids, but only the reply that they return may keep them.
             reply = _with_ids(await self._call(request), ctx._run.call_ids)
             ctx._run.call_ids.difference_update(each.id for each in reply.message.tool_calls)
             return reply
 
-        reply = await around(ctx._hooks.chat, ctx, call, asked)
+        try:
+            reply = await around(ctx._hooks.chat, ctx, call, asked)
+        finally:
+            ctx._subject = ()  # The request refers back to this node.
         if ctx._watched and ctx._mask and not self._shown:
             ctx._emit("note", None, *self._what_is_new(asked))
         if not isinstance(reply, Reply):
@@ -185,7 +190,7 @@ class Chat:
         now, parent = Sent(ctx.node.id, system, messages, request.tools, by_hook), ctx.node.parent
         assert parent is not None
         ctx._run.sent[parent.id] = ctx._run.sent[f"#{parent.name}"] = now
-        self._shown = request
+        self._shown = _prompt_of(request)
         kept = len(before.messages)
         if messages[:kept] != before.messages:
             pairs = zip(messages, before.messages, strict=False)
@@ -199,10 +204,6 @@ class Chat:
             specs = ", ".join([tool.translated(_written) for tool in now.tools])
             content["tool_specs"] = Fixed(f"[{specs}]")
         return content, plain
-
-
-def _same_prompt(request: Request, other: Request | None) -> bool:
-    return other is not None and (request.messages, request.tools) == (other.messages, other.tools)
 
 
 def _written(tool: ToolSpec) -> str:
