@@ -23,13 +23,15 @@ def parse():
     add("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     add("--rounds", type=int, help="in place of each row's own number")
     add("--seconds", type=float, default=WORK["turns"].seconds, help="the least CPU of a round")
+    add("--httpx", action="store_true", help="leave the peers on the OpenAI SDK's own transport")
     add("--cache", type=Path, default=CACHE, help="for the environments (default: %(default)s)")
     add("--here", action="store_true", help="install nothing, and use the present environment")
     add("--chart", type=Path, help="default: docs/performance.svg, if the whole table is measured")
     options = parser.parse_args()
     if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if set(options.rows) == set(WORK) and set(options.contenders) == set(CONTENDERS):
+    is_whole = set(options.rows) == set(WORK) and set(options.contenders) == set(CONTENDERS)
+    if is_whole and not options.httpx:
         options.chart = options.chart or ROOT / "docs" / "performance.svg"
     return options
 
@@ -77,6 +79,7 @@ def main():
         for key in options.rows:
             rounds = options.rounds or WORK[key].rounds
             work = WORK[key]._replace(rounds=rounds, seconds=options.seconds)
+            work = work._replace(aiohttp=work.aiohttp and not options.httpx)
             figures[key] = measure_row(work, pythons, port)
 
     used = {each for name in pythons for each in versions(pythons[name], CONTENDERS[name].needs)}
