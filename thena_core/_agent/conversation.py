@@ -28,17 +28,17 @@ class Conversation:
             # Servers take a last assistant message for a reply to finish, or refuse it.
             self.tell("Continue." if self.messages else "Begin.")
 
-    def add(self, *messages: Message) -> None:
+    def add(self, messages: list[Message]) -> None:
         self.messages += messages
         self._history += messages
 
     def tell(self, text: str) -> None:
         """Say something to the model that no other agent sees."""
-        self.add(Message(role="user", content=text, author=self._author))
+        self.add([Message(role="user", content=text, author=self._author)])
 
     def reject(self, answer: Message, why: str) -> None:
         if answer.text.strip():
-            self.add(attrs.evolve(answer, author=self._author, is_error=True))
+            self.add([attrs.evolve(answer, author=self._author, is_error=True)])
         self.tell(why)
 
 

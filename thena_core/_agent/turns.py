@@ -10,11 +10,10 @@ import attrs
 from thena_core._agent.conversation import Conversation
 from thena_core._agent.instructions import system_prompt
 from thena_core._calls.chat import Chat
-from thena_core._calls.tool_calls import Invocation
+from thena_core._calls.tool_calls import ToolTurn
 from thena_core._calls.tools import Tool, as_tool, by_name
 from thena_core._errors import ConfigError, IncompleteReplyError, LimitError, ToolError, suggest
 from thena_core._plugins.dispatch import chain
-from thena_core._runtime.together import together
 from thena_core._steps.context import Context
 from thena_core._steps.step import output_content
 from thena_core._types.messages import Message, copy_with
@@ -137,21 +136,16 @@ class Turns:
 
     async def _call_tools(self, message: Message) -> str | None:
         """What the model is told, if every call failed."""
-        calls = [Invocation(self._ctx, self._tools, call) for call in message.tool_calls]
+        turn, under_way = ToolTurn(self._ctx, self._tools, message), self._ctx._branch.under_way
         self._must_call, self._must_answer = None, False
-        author, under_way = self._agent.name, self._ctx._branch.under_way
-
-        def turn() -> list[Message]:
-            return [copy_with(message, {"author": author}), *[c.message(author) for c in calls]]
-
-        under_way[self] = lambda state: state.history.extend(turn())
+        under_way[turn] = turn.add_to
         try:
-            await (calls[0].run() if len(calls) == 1 else together([call.run for call in calls]))
+            await turn.run()
         finally:
             # Calls and results enter the history together, whatever has happened.
-            del under_way[self]
-            _, *results = whole = turn()
-            self._talk.add(*whole)
+            del under_way[turn]
+            self._talk.add(whole := turn.messages())
+        results = whole[1:]
         for result in results:
             if not result.is_error:
                 return None
@@ -177,7 +171,7 @@ class Turns:
             answer = await chain(ctx._hooks.response, ctx, answer)
             if (after := output_content(answer)) != before:
                 message = attrs.evolve(message, content=after, reasoning=None, opaque=None)
-        self._talk.add(message)
+        self._talk.add([message])
         return answer
 
 

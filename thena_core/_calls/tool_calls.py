@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,9 @@ from thena_core._convert.values import copy_json, to_json
 from thena_core._errors import ConfigError, ConversionError, FatalToolError, ToolError, suggest
 from thena_core._plugins.dispatch import around
 from thena_core._runtime.masking import Mask, masked
+from thena_core._runtime.together import together
 from thena_core._types.messages import Message, ToolCall, ToolResult, copy_with, to_content
+from thena_core._types.state import State
 
 if TYPE_CHECKING:
     from thena_core._steps.context import Context
@@ -31,12 +33,37 @@ def ends_the_run(error: BaseException, ctx: Context) -> bool:
     return isinstance(error, FatalToolError | ConfigError) or error in ctx._run.hook_failures
 
 
+class ToolTurn:
+    """The calls of one reply, which run at the same time."""
+
+    def __init__(self, agent_ctx: Context, tools: Mapping[str, Tool], reply: Message) -> None:
+        self._reply, self._author = reply, agent_ctx._name
+        self._calls = [Invocation(agent_ctx, tools, call) for call in reply.tool_calls]
+
+    def run(self) -> Awaitable[object]:
+        calls = self._calls
+        return calls[0].run() if len(calls) == 1 else together([call.run for call in calls])
+
+    def messages(self) -> list[Message]:
+        """The reply, and what each call's result is so far."""
+        author = self._author
+        whole = [copy_with(self._reply, {"author": author})]
+        for each in self._calls:
+            content, is_error, call_id = each.result.content, each.result.is_error, each.call.id
+            said = {"content": content, "call_id": call_id, "is_error": is_error, "author": author}
+            whole.append(copy_with(_RESULT, said))
+        return whole
+
+    def add_to(self, state: State) -> None:
+        state.history += self.messages()
+
+
 class Invocation:
     """One call. Its `result` is true at every moment, so a run may end at any of them."""
 
     def __init__(self, agent_ctx: Context, tools: Mapping[str, Tool], call: ToolCall) -> None:
         self._tools = tools
-        self._call = call
+        self.call = call
         self._ctx, tool = agent_ctx, tools.get(call.name)
         if agent_ctx._watched or agent_ctx._hooks.tool_call or (tool and tool._binding.contexts):
             # A name that the model made up is content, and must not reach observers unmasked.
@@ -44,15 +71,8 @@ class Invocation:
             self._ctx._subject, self._ctx._tools = (call,), tools
         self.result = _NOT_RUN
 
-    def message(self, author: str) -> Message:
-        content, is_error = self.result.content, self.result.is_error
-        return copy_with(
-            _RESULT,
-            {"content": content, "call_id": self._call.id, "is_error": is_error, "author": author},
-        )
-
     async def run(self) -> None:
-        ctx, call = self._ctx, self._call
+        ctx, call = self._ctx, self.call
         ctx._run.checkpoint()
         if ctx._watched:
             ctx._begin({"call_id": call.id, "arguments": call}, source=call.source)
@@ -69,7 +89,7 @@ class Invocation:
 
     async def _hooked(self) -> ToolResult:
         # A guard must see the 500 that will run, and not the "500" that the model wrote.
-        sent = self._call
+        sent = self.call
         validated = self._validate(sent)[1]
         if not JSON_SCALARS.keys() >= set(map(type, validated.values())):
             validated = json.loads(to_json(validated))

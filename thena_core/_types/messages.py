@@ -73,12 +73,6 @@ def to_content(value: object) -> Content:
     return to_json(value)
 
 
-def text_of(content: Content) -> str:
-    if isinstance(content, str):
-        return content
-    return "\n\n".join(part for part in content if isinstance(part, str))
-
-
 @attrs.frozen(kw_only=True)
 class ToolCall:
     """A model's wish to run a tool. With `problem` set it cannot run, and the model is told why."""
@@ -138,7 +132,9 @@ class Message:
     @property
     def text(self) -> str:
         """The content without its images."""
-        return text_of(self.content)
+        if isinstance(content := self.content, str):
+            return content
+        return "\n\n".join(part for part in content if isinstance(part, str))
 
     @property
     def images(self) -> list[Image]:
