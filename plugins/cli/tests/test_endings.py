@@ -111,3 +111,13 @@ def test_with_no_redactor_a_message_is_kept_back_until_it_is_asked_for(thena):
     assert "thena: ValueError: no redactor" in err
     assert "whale" not in err
     assert "thena: ValueError: blue whale" in thena("run", "a.py", "--traceback")[2]
+
+
+def test_restored_work_is_not_shown_as_running_again(thena):
+    thena.app("""
+        async def prepare(ctx): return "ready"
+        async def flow(ctx): return [await ctx.run(prepare), ctx.pause()]
+    """)
+    recorded = ("run", "a.py:flow", "--set", "journal=true", "--run-id", "r1")
+    assert "journal," not in thena(*recorded)[2]
+    assert "= prepare comes from the journal" in thena(*recorded, "--answer", "flow?1=1")[2]

@@ -49,6 +49,8 @@ class Outcome:
                 return
             answers = " ".join(f"--answer {shlex.quote(f'{p.id}=VALUE')}" for p in self.pending)
             yield f"Resume with `thena run` and: --run-id {shlex.quote(str(self.run_id))} {answers}"
+            if any(each.tool for each in self.pending):
+                yield "To approve a call VALUE is true, and to refuse it false or a reason."
 
 
 def answer_text(output: object) -> str:

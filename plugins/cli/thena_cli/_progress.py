@@ -19,6 +19,9 @@ def progress_line(event: Event) -> str | None:
     if event.kind == "tool" and event.status == "failed":
         cause = content.get("error") or content.get("result")
         return f"! {event.name} failed" + (f": {cause}" if cause else "")
+    if event.notes.get("restored"):  # Its start was shown, and must not pass for a second run.
+        is_shown = event.kind in ("agent", "step", "tool")
+        return f"= {event.name} comes from the journal, and does not run" if is_shown else None
     if event.kind == "chat" and event.notes:
         return f"! {event.name} {to_json(event.notes)}"
     return None
