@@ -570,3 +570,11 @@ async def test_a_schema_that_is_too_complex_is_left_to_the_prompt_for_that_task_
             assert [(await app.run("go")).output for _ in "12"] == [5, 5]
     configs = [sorted(body["output_config"]) for body in server.bodies]
     assert configs == [["effort", "format"], ["effort"], ["effort", "format"]]
+
+
+async def test_used_up_credit_is_not_taken_for_a_wrong_request():
+    error = {"type": "invalid_request_error", "message": "Your credit balance is too low."}
+    async with Server(status(400, {"type": "error", "error": error})) as server:
+        with pytest.raises(ProviderError) as caught:
+            await chat(Anthropic("claude", base_url=server.url))
+    assert (caught.value.status, caught.value.retryable) == (402, False)

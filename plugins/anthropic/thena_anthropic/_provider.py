@@ -83,6 +83,8 @@ class Anthropic(HttpProvider):
             error.advise("Check the model's name, and base_url, the address before /v1/messages.")
         elif self.thinking is not None and re.search("thinking.*not supported", str(error)):
             error.advise("Newer models take thinking=True, and older ones a budget of tokens.")
+        elif "credit balance is too low" in str(error):
+            error.status = 402  # It comes as a 400, but the request is not at fault.
         elif error.status == 413 or "prompt is too long" in str(error):
             error.advise("Send less: a shorter history, smaller tool results or fewer images.")
 
