@@ -7,9 +7,10 @@ import random
 import ssl
 from collections.abc import Callable, Coroutine, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import aiohttp
+from typing_extensions import TypeVar
 from yarl import URL
 
 from thena_core import ConfigError, Resources
@@ -19,7 +20,7 @@ from thena_http._exchange import Reader, exchange
 from thena_http._pool import Pool
 from thena_http._settings import Http, checked_headers, checked_url, in_force, public
 
-T = TypeVar("T")
+T = TypeVar("T", default=Any)
 
 _MAX_MESSAGE = 700
 _MAX_REMEMBERED_URLS = 64
