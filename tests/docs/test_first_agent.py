@@ -24,5 +24,5 @@ def test_the_commands_run_as_printed(tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert "1 passed" in done.stdout and "Paris" in done.stdout
+    assert "1 passed" in done.stdout and "59" in done.stdout
     assert list(tmp_path.glob("my-bot/report/*/index.html"))
