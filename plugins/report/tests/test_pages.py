@@ -155,10 +155,10 @@ async def test_each_chat_shows_the_prompt_that_the_model_got(page, report):
 
     await show(page, report, fan_out)
     assert sorted(await prompts_shown(page)) == sorted(sent(model))
-    await page.locator(".row.chat").nth(3).click()
+    await page.locator(".row.chat").nth(2).click()  # The first that the window cuts.
     assert len(await prompt_shown(page)) == 4
     await page.get_by_role("button", name="Before plugins changed it").click()
-    assert len(await prompt_shown(page)) == 8
+    assert len(await prompt_shown(page)) == 6
 
 
 async def test_an_agents_parts_share_one_page_and_whole_prompts(page, report):
