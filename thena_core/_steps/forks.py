@@ -38,12 +38,12 @@ class Fork:
     async def run(self) -> Any:
         self._parent._run.checkpoint()
         start, prompt = self._start, self._prompt
-        history = [] if self._private and prompt is not None else list(start.history)
+        if self._private and prompt is not None:
+            start = attrs.evolve(start, history=[])
+        state = start.copy()
         if prompt is not None:
-            history.append(Message(role="user", content=prompt_content(prompt)))
-        self.branch.state = State(
-            history, list(start.tasks), list(start.memory), dict(start.extras)
-        )
+            state.history.append(Message(role="user", content=prompt_content(prompt)))
+        self.branch.state = state
         return await run_step(self._step, self._ctx, prompt)
 
     def join(self) -> None:
