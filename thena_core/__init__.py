@@ -15,8 +15,10 @@ from thena_core._errors import (
     ProviderError,
     ThenaError,
     ToolError,
+    log_failure,
 )
 from thena_core._plugins.hookspecs import NextChat, NextStep, NextToolCall, hookimpl
+from thena_core._printable import printable
 from thena_core._runtime.execution import Ending
 from thena_core._steps.context import Context
 from thena_core._steps.step import Step
@@ -75,8 +77,10 @@ __all__ = [
     "convert",
     "from_json",
     "hookimpl",
+    "log_failure",
     "loop",
     "parallel",
+    "printable",
     "to_json",
     "tool",
 ]

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from thena_core._printable import printable
+
 if TYPE_CHECKING:
     from thena_core._types.provider import Reply
     from thena_core._types.result import Result
@@ -78,12 +80,14 @@ def is_halt(error: BaseException) -> bool:
 
 
 def log_failure(what: str, error: BaseException | None = None) -> None:
-    """For a failure that changes no result, and so must not raise either."""
+    """Report to the logger `thena` a failure that changes no result. It never raises."""
     with suppress(Exception):
         # As text and unchained: handlers may print local variables, and the context of an
         # observer's error can be the run's own, which is not masked.
         trace = traceback.format_exception(error, chain=False) if error else []
-        logging.getLogger("thena").error("%s", "".join([what, "\n", *trace]).rstrip())
+        # Indented, so that no line of an error's message can pass for a record of its own.
+        lines = [what, *"".join(trace).splitlines()]
+        logging.getLogger("thena").error("%s", "\n  ".join(map(printable, lines)))
 
 
 def suggest(name: object, known: Iterable[str], label: str = "Known") -> str:

@@ -1,6 +1,7 @@
 """What the kernel gives to plugins that trim, trace, ask and resume."""
 
 import contextlib
+import json
 
 import attrs
 import pytest
@@ -13,8 +14,10 @@ from thena_core import (
     Thena,
     Usage,
     Workflow,
+    log_failure,
     loop,
     parallel,
+    printable,
     tool,
 )
 from thena_core.testing import tool_call
@@ -174,3 +177,22 @@ async def test_a_hook_restores_the_prompt_an_output_and_usage():
 def test_an_app_masks_text_outside_a_run():
     assert Thena(agent(), plugins=[plugin(thena_redact=lambda text: text[0])]).redact("ab") == "a"
     assert Thena(agent()).redact("ab") == "[hidden]"
+
+
+def test_printable_text_cannot_drive_a_terminal_and_json_stays_the_same_json():
+    text = "\x1b[2J\x9b\x7f\r\n\u202eé 👩\u200d💻\U000e0041\ud800"
+    assert printable(text, keep="\n") == (
+        "\\u001b[2J\\u009b\\u007f\\r\n\\u202eé 👩\u200d💻\U000e0041\\ud800"
+    )
+    strict = printable(json.dumps(text, ensure_ascii=False), strict=True)
+    assert strict.isprintable() and "é 👩" in strict and json.loads(strict) == text
+
+
+def test_a_logged_failure_has_no_chain_and_forges_no_line(caplog):
+    try:
+        raise OSError("disk\x1b[2J\nERROR forged") from ValueError("hunter" + "2")
+    except OSError as error:
+        log_failure("A page is lost", error)
+    first, *rest = caplog.messages[0].split("\n")
+    assert first == "A page is lost" and all(line.startswith("  ") for line in rest)
+    assert "OSError: disk\\u001b[2J" in caplog.text and "hunter2" not in caplog.text
