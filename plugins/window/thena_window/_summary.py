@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal
 
@@ -63,7 +61,6 @@ class Summary:
     def __init__(self, ctx: Context, view: View) -> None:
         self._view, self._room = view, room_for_summary(view.max_tokens)
         self._text, self._count, self._tried = "", 0, 0
-        self._digest = hashlib.sha256()
         # Not from the view: a tool's own model call has an agent too, but is not its conversation.
         asker = ctx.node.parent
         self._key = f"window:{asker.name}" if asker and asker.kind == "agent" else None
@@ -88,9 +85,8 @@ class Summary:
 
     def _resume(self, stored: _Stored) -> None:
         """Only for the very messages that it was made from: callers edit and reuse states."""
-        digest = hashlib.sha256(_fingerprint(self._between(0, stored.count)))
-        if digest.hexdigest() == stored.digest:
-            self._text, self._count, self._digest = self._fitted(stored.text), stored.count, digest
+        if self._view.digest(stored.count) == stored.digest:
+            self._text, self._count = self._fitted(stored.text), stored.count
 
     async def _extend(
         self, count: int, ctx: Context, request: Request, provider: ProviderLike | None
@@ -117,11 +113,11 @@ class Summary:
                 raise IncompleteReplyError(
                     f"{reply.model} gave no whole summary (finish reason: {reply.finish_reason})."
                 )
-            self._digest.update(_fingerprint(self._between(self._count, end)))
             self._text, self._count = self._fitted(text), end
             if self._key:
-                digest = self._digest.hexdigest()
-                stored = _Stored(version=1, count=end, digest=digest, text=self._text)
+                stored = _Stored(
+                    version=1, count=end, digest=self._view.digest(end), text=self._text
+                )
                 ctx.state.extras[self._key] = attrs.asdict(stored)
 
     def _parts(self, count: int, room: int, ctx: Context) -> list[tuple[int, str]]:
@@ -142,9 +138,6 @@ class Summary:
             left -= size
         return [(end, "\n".join(reversed(lines))) for end, lines in reversed(parts)]
 
-    def _between(self, start: int, end: int) -> Sequence[Message]:
-        return self._view.messages[self._view.head + start : self._view.head + end]
-
     def _fitted(self, text: str) -> str:
         return to_tokens(text, self._room, lambda each: _tokens.in_text(quoted(each)))
 
@@ -159,12 +152,3 @@ def _line(message: Message, most: int) -> str:
 
     text = " ".join(filter(None, said))
     return written(to_tokens(text, most, lambda each: _tokens.in_text(written(each))))
-
-
-def _fingerprint(messages: Sequence[Message]) -> bytes:
-    """That of two stretches in a row is the two put together."""
-    pieces = []
-    for message in messages:
-        said = message.text + "".join([to_json([c.name, c.arguments]) for c in message.tool_calls])
-        pieces.append(f"{message.role} {len(said)} {said}")
-    return "".join(pieces).encode(errors="surrogatepass")

@@ -9,6 +9,7 @@ import attrs
 
 from thena_core import Message, Request, ToolSpec, to_json
 from thena_window import _tokens
+from thena_window._digest import Digest
 from thena_window._shorten import result_to_chars
 
 
@@ -35,6 +36,17 @@ class View:
     _sizes: dict[int, tuple[Message, int]] = attrs.Factory(dict)
     _form: tuple[tuple[ToolSpec, ...], object] = ((), None)
     _form_tokens: int = 0
+    _digest: Digest = attrs.Factory(Digest)
+
+    def copy(self) -> View:
+        shaped, sums, sizes = self._shaped.copy(), self._sums.copy(), self._sizes.copy()
+        return attrs.evolve(
+            self, outputs=self.outputs.copy(), shaped=shaped, sums=sums, sizes=sizes
+        )
+
+    def has_the_past_of(self, messages: tuple[Message, ...]) -> bool:
+        """Before `start`, where `follow` does not compare."""
+        return messages[self.head : self.start] == self.messages[self.head : self.start]
 
     def follow(self, messages: tuple[Message, ...]) -> bool:
         """Take in this turn's messages, and say whether they only add to the last turn's."""
@@ -75,6 +87,10 @@ class View:
             if request.output_schema:
                 self._form_tokens += _tokens.in_text(to_json(request.output_schema))
         return self._form_tokens + sum(map(self.tokens_at, range(self.head)))
+
+    def digest(self, count: int) -> str:
+        """Of the first `count` messages after the system's."""
+        return self._digest.of(self.messages[self.head : self.head + count])
 
     def turn_of(self, place: int) -> int:
         """For a result, the place of its call. No cut may come between the two."""

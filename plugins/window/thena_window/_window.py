@@ -20,6 +20,7 @@ from thena_core import (
 )
 from thena_window import _tokens
 from thena_window._cut import Cut, choose
+from thena_window._rounds import Rounds
 from thena_window._shorten import results_to_tokens
 from thena_window._summary import Summary, quoted, room_for_summary
 from thena_window._view import View
@@ -85,7 +86,9 @@ class Window:
         return await call_next(request)
 
     async def _within_bounds(self, ctx: Context, request: Request) -> tuple[Message, ...]:
-        task: _Task = request.memo.get(self) or request.memo.setdefault(self, self._new_task(ctx))
+        if self not in request.memo:
+            request.memo[self] = self._new_task(ctx, request)
+        task: _Task = request.memo[self]
         view, messages = task.view, request.messages
         if not view.follow(messages):
             task.summary = None
@@ -114,10 +117,11 @@ class Window:
             ctx.note(over_max_messages=len(sent))
         return sent
 
-    def _new_task(self, ctx: Context) -> _Task:
+    def _new_task(self, ctx: Context, request: Request) -> _Task:
         agent = ctx.agent.name if ctx.agent else None
         messages, tokens = self.max_messages or math.inf, self.max_tokens or math.inf
-        return _Task(View(agent, messages, tokens, self.max_tool_chars))
+        blank = View(agent, messages, tokens, self.max_tool_chars)
+        return _Task(ctx.local(self, Rounds).view_for(ctx.node, request.messages, blank))
 
     async def _notice(
         self, ctx: Context, request: Request, task: _Task, cut: Cut, left_out: int
