@@ -5,18 +5,30 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import math
+import socket
 from typing import Self
 
 import aiohttp
 
 _TIMER_SLACK = 0.02
+_READ_BYTES = 65_536
+
+
+class _Socket(socket.socket):
+    """asyncio reads 256 KB at a time, and for that much glibc maps new pages at every read."""
+
+    __slots__ = ()
+
+    def recv(self, size: int, flags: int = 0, /) -> bytes:
+        return socket.socket.recv(self, min(size, _READ_BYTES), flags)
 
 
 class Pool:
     def __init__(self) -> None:
         # No limit, as a model holds each request for long. No cookies, as tenants share the pool.
+        connector = aiohttp.TCPConnector(limit=0, socket_factory=lambda found: _Socket(*found[:3]))
         self.session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
+            connector=connector, cookie_jar=aiohttp.DummyCookieJar()
         )
         self.loop = asyncio.get_running_loop()
         self.watched: set[Silence] = set()
