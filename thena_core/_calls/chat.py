@@ -100,7 +100,7 @@ class Chat:
             # After a prompt that a hook trimmed, the whole history would be new on every turn.
             shown = ctx._mask and not (ctx._hooks.chat and self._last_sent().by_hook)
             content, plain = self._what_is_new(request) if shown else ({}, {})
-            ctx._begin(content, **plain)
+            ctx._begin(content, plain)
         try:
             reply = await (self._hooked(request) if ctx._hooks.chat else self._call(request))
             if reply.message.tool_calls:
@@ -115,7 +115,8 @@ class Chat:
                 ctx._end_early(error)
             raise
         if ctx._watched:
-            ctx._end({"reply": reply.message}, finish_reason=reply.finish_reason, model=reply.model)
+            plain = {"finish_reason": reply.finish_reason, "model": reply.model}
+            ctx._end({"reply": reply.message}, "done", plain)
         return reply
 
     async def _hooked(self, asked: Request) -> Reply:
@@ -130,7 +131,7 @@ class Chat:
             if ctx._watched and ctx._mask and _prompt_of(request) != self._shown:
                 # Observers are owed the prompt that the model saw.
                 by_hook = _prompt_of(request) != _prompt_of(asked)
-                ctx._emit("note", None, *self._what_is_new(request, by_hook))
+                ctx._emit("note", *self._what_is_new(request, by_hook))
             # Hooks see the ids, but only the reply that they return may keep them.
             reply = _with_ids(await self._call(request), ctx._run.call_ids)
             ctx._run.call_ids.difference_update(each.id for each in reply.message.tool_calls)
@@ -141,7 +142,7 @@ class Chat:
         finally:
             ctx._subject = ()  # The request refers back to this node.
         if ctx._watched and ctx._mask and not self._shown:
-            ctx._emit("note", None, *self._what_is_new(asked))
+            ctx._emit("note", *self._what_is_new(asked))
         if not isinstance(reply, Reply):
             raise ConfigError(
                 f"A thena_chat hook returned a {type(reply).__name__}. "

@@ -75,7 +75,7 @@ class Invocation:
         ctx, call = self._ctx, self.call
         ctx._run.checkpoint()
         if ctx._watched:
-            ctx._begin({"call_id": call.id, "arguments": call}, source=call.source)
+            ctx._begin({"call_id": call.id, "arguments": call}, {"source": call.source})
         try:
             self.result = await (self._hooked() if ctx._hooks.tool_call else self._execute(call))
         except ToolError as error:

@@ -45,7 +45,9 @@ class Feed:
             node, phase, body, moment = self._items[seen]
             if callable(body):
                 self._items[seen] = node, phase, (body := body()), moment
-            yield body if type(body) is Event else event_at(run_id, node, phase, moment, {}, body)
+            elif type(body) is not Event:
+                body = event_at(run_id, node, phase, moment, {"notes": {}, "content": body})
+            yield body
             seen += 1
 
     async def text(self) -> AsyncIterator[str]:

@@ -14,6 +14,8 @@ from thena_core._plugins.scopes import PluginSet
 from thena_core._types.messages import Image, Message, ToolCall
 
 _MAX_FIXED = 64
+# JSON has no NaN or Infinity. As text, they need no care from an observer that writes JSON.
+_STRICT = json.JSONDecoder(parse_constant=str)
 
 
 class Fixed(NamedTuple):
@@ -43,10 +45,18 @@ class Mask:
         return text
 
     def event(
-        self, notes: Mapping[str, Any] | None, content: Mapping[str, Any] | None
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
-        shown = {name: self._content(value) for name, value in content.items()} if content else {}
-        return self._notes(notes) if notes else {}, shown
+        self,
+        notes: Mapping[str, Any] | None,
+        content: Mapping[str, Any] | None,
+        plain: Mapping[str, Any] | None,
+    ) -> dict[str, Any]:
+        """The `notes` and `content` of an `Event`."""
+        shown = {}
+        for name, value in content.items() if content else ():
+            shown[name] = self._content(value)
+        if plain:
+            shown |= plain
+        return {"notes": self._notes(notes) if notes else {}, "content": shown or None}
 
     def _notes(self, notes: Mapping[str, Any]) -> dict[str, Any]:
         shown = {}
@@ -111,7 +121,7 @@ class Mask:
             return placeholder(value)
         masked = self.text(written)
         try:
-            return json.loads(masked)
+            return _STRICT.decode(masked)
         except ValueError:
             return masked
 

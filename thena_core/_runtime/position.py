@@ -18,6 +18,8 @@ from thena_core._types.usage import Meter, Usage
 
 MAX_NESTING = 100
 
+_Outcome = tuple[Status, float, Meter]
+
 _CALLS = ("chat", "tool")
 _PATH_ESCAPES = str.maketrans({"%": "%25", "/": "%2F", "#": "%23"})
 
@@ -92,14 +94,21 @@ class Position:
         self._sinks += (sink,)
         self._watched = True
 
-    def _begin(self, content: Mapping[str, Any] | None = None, **plain: Any) -> None:
+    def _begin(
+        self, content: Mapping[str, Any] | None = None, plain: Mapping[str, Any] | None = None
+    ) -> None:
         self._started = time.perf_counter()
         self._meters += (Meter(),)
-        self._emit("start", content=content, plain=plain)
+        self._emit("start", content, plain)
 
-    def _end(self, content: Mapping[str, Any], status: Status = "done", **plain: Any) -> None:
-        duration, usage = time.perf_counter() - self._started, self._meters[-1].read()
-        self._emit("end", None, content, plain, duration, status, usage)
+    def _end(
+        self,
+        content: Mapping[str, Any],
+        status: Status = "done",
+        plain: Mapping[str, Any] | None = None,
+    ) -> None:
+        outcome = status, time.perf_counter() - self._started, self._meters[-1]
+        self._emit("end", content, plain, None, outcome)
 
     def _end_early(self, interruption: BaseException) -> None:
         ending = self._run.ending_for(interruption)
@@ -110,30 +119,19 @@ class Position:
     def _emit(
         self,
         phase: Phase,
-        notes: Mapping[str, Any] | None = None,
         content: Mapping[str, Any] | None = None,
         plain: Mapping[str, Any] | None = None,
-        *outcome: Any,
+        notes: Mapping[str, Any] | None = None,
+        outcome: _Outcome | None = None,
     ) -> None:
         """`plain` is content of the kernel's own making, which needs no masking."""
         run, node = self._run, self._node or self.node
-        build = partial(
-            _masked_event,
-            self._mask,
-            run.id,
-            node,
-            phase,
-            time.time(),
-            notes,
-            content,
-            plain,
-            outcome,
-        )
+        parts = self._mask, run.id, node, phase, time.time(), content, plain, notes, outcome
         # What a call sent and got cannot change, so it is masked only if a listener reads it.
         if run.feed and not (self._sinks or self._hooks.event or notes) and node.kind in _CALLS:
-            run.feed.publish(node, phase, build)
+            run.feed.publish(node, phase, partial(_masked_event, *parts))
             return
-        event = build()
+        event = _masked_event(*parts)
         if run.feed:
             run.feed.publish(node, phase, event)
         for sink in self._sinks:
@@ -156,13 +154,13 @@ def _masked_event(
     node: Node,
     phase: Phase,
     moment: float,
-    notes: Mapping[str, Any] | None,
     content: Mapping[str, Any] | None,
     plain: Mapping[str, Any] | None,
-    outcome: tuple[Any, ...],
+    notes: Mapping[str, Any] | None,
+    outcome: _Outcome | None,
 ) -> Event:
-    shown = masked(mask, Mask.event, notes, content)
-    if shown is None:
-        return event_at(run_id, node, phase, moment, {}, None, *outcome)
-    content = {**shown[1], **plain} if plain else shown[1]
-    return event_at(run_id, node, phase, moment, shown[0], content or None, *outcome)
+    fields = masked(mask, Mask.event, notes, content, plain) or {"notes": {}}
+    if outcome:
+        fields["status"], fields["duration"], meter = outcome
+        fields["usage"] = meter.read()
+    return event_at(run_id, node, phase, moment, fields)

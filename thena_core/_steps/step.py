@@ -16,7 +16,7 @@ from thena_core._plugins.hookspecs import NextStep
 from thena_core._runtime.masking import placeholder
 from thena_core._types.messages import Content, Message, to_content
 from thena_core._types.result import Output_co
-from thena_core._types.trace import Event, Kind, build_trace
+from thena_core._types.trace import Event, Kind, Trace
 
 if TYPE_CHECKING:
     from thena_core._steps.context import Context
@@ -151,7 +151,7 @@ async def run_step(step: Step[T], ctx: Context, prompt: object = None) -> T:
     finally:
         run.finished |= is_root
         if reporters:
-            await notify_report(reporters, build_trace(log))
+            await notify_report(reporters, Trace(run_id=run.id, events=tuple(log)))
 
 
 async def _perform(step: Step[T], ctx: Context) -> T:

@@ -73,7 +73,7 @@ def to_content(value: object) -> Content:
     return to_json(value)
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, slots=False)
 class ToolCall:
     """A model's wish to run a tool. With `problem` set it cannot run, and the model is told why."""
 
@@ -98,7 +98,7 @@ class ToolCall:
         return cls(id=id or "", name=name, arguments=arguments or {})
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, slots=False)
 class ToolResult:
     content: Content = attrs.field(converter=_checked)
     is_error: bool = False

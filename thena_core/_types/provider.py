@@ -106,7 +106,7 @@ class Request:
     memo: dict[Any, Any] = _live(factory=dict)
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, slots=False)
 class Reply:
     message: Message
     finish_reason: FinishReason = "stop"

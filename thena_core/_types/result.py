@@ -25,7 +25,7 @@ class Pending:
     info: Any
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, slots=False)
 class Result(Generic[Output_co]):
     """`partial` is the last output that a step gave, however the run ended."""
 

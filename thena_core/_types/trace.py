@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, Literal
 
 import attrs
 
+from thena_core._types.messages import copy_with
 from thena_core._types.result import Status
 from thena_core._types.usage import Usage
 
@@ -13,7 +15,7 @@ Kind = Literal["workflow", "loop", "parallel", "step", "agent", "chat", "tool"]
 Phase = Literal["start", "note", "end", "text", "reset"]
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, slots=False)
 class Node:
     """A place in the tree. `id` is its path, the same on every run that gets the same replies."""
 
@@ -45,31 +47,22 @@ class Event:
     content: Any = None
 
 
-def event_at(
-    run_id: str,
-    node: Node,
-    phase: Phase,
-    time: float,
-    notes: dict[str, Any],
-    content: Any,
-    duration: float | None = None,
-    status: Status | None = None,
-    usage: Usage | None = None,
-) -> Event:
-    return Event(
-        run_id=run_id,
-        node_id=node.id,
-        parent_id=node.parent.id if node.parent else None,
-        kind=node.kind,
-        name=node.name,
-        phase=phase,
-        time=time,
-        duration=duration,
-        status=status,
-        usage=usage,
-        notes=notes,
-        content=content,
-    )
+def event_at(run_id: str, node: Node, phase: Phase, time: float, fields: dict[str, Any]) -> Event:
+    """`fields` has `notes`, and those of the other fields that are not `None`."""
+    place = {
+        "run_id": run_id,
+        "node_id": node.id,
+        "parent_id": node.parent and node.parent.id,
+        "kind": node.kind,
+        "name": node.name,
+        "phase": phase,
+        "time": time,
+        **fields,
+    }
+    return copy_with(_EMPTY, place)
+
+
+_EMPTY = Event(run_id="", node_id="", parent_id=None, kind="step", name="", phase="note", time=0)
 
 
 @attrs.frozen(kw_only=True)
@@ -88,17 +81,19 @@ class Span:
     children: tuple[Span, ...]
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, slots=False)
 class Trace:
-    """What `thena_report` gets: the tree, and the events that it was made from."""
+    """What `thena_report` gets: a finished run's events, and the tree that they make."""
 
     run_id: str
-    root: Span
     events: tuple[Event, ...]
 
+    @cached_property
+    def root(self) -> Span:
+        return _tree(self.events)
 
-def build_trace(log: list[Event]) -> Trace:
-    events = tuple(event for event in log if event.phase not in ("text", "reset"))
+
+def _tree(events: tuple[Event, ...]) -> Span:
     by_node: dict[str, list[Event]] = {}
     for event in events:
         by_node.setdefault(event.node_id, []).append(event)
@@ -120,4 +115,4 @@ def build_trace(log: list[Event]) -> Trace:
             children=tuple(reversed(children.pop(first.node_id, []))),
         )
         children.setdefault(first.parent_id, []).append(span)
-    return Trace(run_id=events[0].run_id, root=span, events=events)
+    return span

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from operator import attrgetter
 from typing import Any
@@ -14,7 +15,7 @@ amounts_of = attrgetter(
 _NOTHING: tuple[Any, ...] = (0, 0, 0, 0, 0.0)
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, slots=False)
 class Usage:
     """`None` is unknown, and a sum with an unknown part is unknown too.
 
@@ -60,15 +61,15 @@ class Meter:
                 known = len(self.amounts)
                 columns = zip(*self.amounts[:known], strict=True)
                 self.amounts[:known] = [tuple([None if None in c else sum(c) for c in columns])]
-        totals = self.amounts[0] if self.amounts else _NOTHING
+        sent, cached, written, received, cost = self.amounts[0] if self.amounts else _NOTHING
         return Usage(
             chat_calls=self.chat_calls,
             tool_calls=self.tool_calls,
-            input_tokens=totals[0],
-            cached_tokens=totals[1],
-            cache_write_tokens=totals[2],
-            output_tokens=totals[3],
-            cost_usd=totals[4],
+            input_tokens=sent,
+            cached_tokens=cached,
+            cache_write_tokens=written,
+            output_tokens=received,
+            cost_usd=cost if cost is None or math.isfinite(cost) else None,
         )
 
 

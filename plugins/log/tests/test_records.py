@@ -95,7 +95,7 @@ async def test_json_is_strict(capsys):
         for line in capsys.readouterr().err.splitlines()
     )
     assert note["notes"] == {"text": "\\ud83d 🙂"}
-    assert (end["content"], end["usage"]["cost_usd"]) == ({"output": ["nan"]}, "inf")
+    assert (end["content"], end["usage"]["cost_usd"]) == ({"output": ["NaN"]}, None)
 
 
 async def test_a_function_gets_each_event():

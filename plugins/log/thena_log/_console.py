@@ -52,7 +52,5 @@ class Console:
             stream.write(text + "\n")
             stream.flush()
 
-    info = warning = error = write  # What structlog calls on the logger that it wraps.
-
     def _current(self) -> Stream:
         return sys.stderr if self._stream is None else self._stream

@@ -5,17 +5,15 @@ from __future__ import annotations
 import inspect
 import io
 import logging
-import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from typing import Literal
 
 import attrs
 
-from thena_core import Event, hookimpl
+from thena_core import Event, hookimpl, log_failure
 from thena_log._console import Console, Stream
-from thena_log._escape import escape
-from thena_log._records import Logger, Records, json_logger
+from thena_log._records import Logger, to_logger, write_line
 from thena_log._tree import Tree
 
 _BINARY = (io.RawIOBase, io.BufferedIOBase)
@@ -74,7 +72,11 @@ class Log:
                 returned.close()
                 raise TypeError("The function returned a coroutine, which is never awaited.")
         except Exception as error:
-            self._report(error)
+            if (kind := type(error)) not in self._reported:
+                self._reported.add(kind)
+                log_failure(
+                    f"The log lost an event, and will not report another {kind.__name__}.", error
+                )
 
     def _check(self) -> None:
         if self.format not in ("tree", "json"):
@@ -106,25 +108,11 @@ class Log:
         if self.function is not None:
             return self.function
         if self.logger is not None:
-            return Records(self.logger, content=self.content).log_to_host
+            return partial(to_logger, self.logger, self.content)
         console = Console(self.stream, self.color)
         if self.format == "json":
-            return Records(json_logger(console), content=self.content).log
+            return partial(write_line, console, self.content)
         return Tree(console, content=self.content, max_chars=self.max_chars).show
-
-    def _report(self, error: Exception) -> None:
-        if type(error) in self._reported:
-            return
-        self._reported.add(type(error))
-        # As text: given the exception itself, a handler such as rich's would print its locals.
-        # With no chain: that may lead to the run's own error, which nothing has masked.
-        lines = "".join(traceback.format_exception(error, chain=False)).rstrip().split("\n")
-        with suppress(Exception):  # What is broken may be stderr itself.
-            logging.getLogger("thena").error(
-                "The log lost an event, and will not report another %s.\n  %s",
-                type(error).__name__,
-                "\n  ".join(map(escape, lines)),
-            )
 
 
 def _is_deferred(function: object) -> bool:

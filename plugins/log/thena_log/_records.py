@@ -1,15 +1,15 @@
-"""Events as structlog records: for JSON lines, and for the application's own logger."""
+"""Events as flat records: for JSON lines, and for the application's own structlog logger."""
 
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Callable
 from typing import Any, Protocol, runtime_checkable
 
-from thena_core import Event
+import orjson
+
+from thena_core import Event, printable
 from thena_log._console import Console
-from thena_log._escape import escape
 
 _OUTCOME = ("error", "reason", "model", "finish_reason", "source")
 
@@ -22,87 +22,64 @@ class Logger(Protocol):
     def unbind(self, *keys: str) -> Any: ...
 
 
-class Records:
-    def __init__(self, logger: Logger, *, content: bool) -> None:
-        self._logger, self._content = logger, content
-
-    def log(self, event: Event) -> object:
-        method = getattr(self._logger, _level(event))
-        return method(f"{event.kind}.{event.phase}", **self._fields(event))
-
-    def log_to_host(self, event: Event) -> object:
-        """The host's renderer is unknown, and may print a text just as it is."""
-        fields = _plain(self._fields(event), escape)
-        fields["node_name"] = fields.pop("name")  # `logging` refuses "name" as an extra field.
-        return getattr(self._logger, _level(event))(f"{event.kind}.{event.phase}", **fields)
-
-    def _fields(self, event: Event) -> dict[str, Any]:
-        fields: dict[str, Any] = {
-            "time": event.time,
-            "run_id": event.run_id,
-            "node_id": event.node_id,
-            "parent_id": event.parent_id,
-            "kind": event.kind,
-            "name": event.name,
-            "phase": event.phase,
-        }
-        if event.phase == "end":
-            fields["status"], fields["duration"] = event.status, event.duration
-        if usage := event.usage:
-            fields["usage"] = {
-                "chat_calls": usage.chat_calls,
-                "tool_calls": usage.tool_calls,
-                "input_tokens": usage.input_tokens,
-                "cached_tokens": usage.cached_tokens,
-                "cache_write_tokens": usage.cache_write_tokens,
-                "output_tokens": usage.output_tokens,
-                "cost_usd": usage.cost_usd,
-            }
-        if event.notes:
-            fields["notes"] = event.notes
-        if content := event.content:
-            fields.update({key: content[key] for key in _OUTCOME if key in content})
-            if event.status == "failed" and "result" in content:
-                fields["error"] = content["result"]
-            if self._content:
-                fields["content"] = {k: v for k, v in content.items() if k not in _OUTCOME}
-        return fields
+def write_line(console: Console, with_content: bool, event: Event) -> None:
+    record = _record(event, with_content)
+    try:
+        line = orjson.dumps(record).decode("ascii")
+    except (TypeError, UnicodeDecodeError):  # orjson escapes no letter, and takes no long integer.
+        line = json.dumps(_each_text(record, _whole_characters), separators=(",", ":"))
+    console.write(line)
 
 
-def _level(event: Event) -> str:
-    if event.status == "failed":
-        # A model reads a tool's error result and carries on.
-        return "warning" if event.kind == "tool" else "error"
-    return "warning" if event.status in ("stopped", "cancelled") else "info"
+def to_logger(logger: Logger, with_content: bool, event: Event) -> object:
+    """The host's renderer is unknown, and may print a text just as it is."""
+    fields = _each_text(_record(event, with_content), printable)
+    fields["node_name"] = fields.pop("name")  # `logging` refuses "name" as an extra field.
+    return getattr(logger, fields.pop("level"))(fields.pop("event"), **fields)
 
 
-def json_logger(console: Console) -> Logger:
-    """A logger that is complete in itself, so that structlog's configuration plays no part."""
-    # With rich installed, importing structlog takes longer than importing the kernel.
-    import structlog
+def _record(event: Event, with_content: bool) -> dict[str, Any]:
+    record: dict[str, Any] = {
+        "event": f"{event.kind}.{event.phase}",
+        "level": "info" if event.status in (None, "done", "paused") else _level_of_early_end(event),
+        "time": event.time,
+        "run_id": event.run_id,
+        "node_id": event.node_id,
+        "parent_id": event.parent_id,
+        "kind": event.kind,
+        "name": event.name,
+        "phase": event.phase,
+    }
+    if event.phase == "end":
+        record["status"], record["duration"] = event.status, event.duration
+    if event.usage:
+        record["usage"] = vars(event.usage)
+    if event.notes:
+        record["notes"] = event.notes
+    if content := event.content:
+        for key in content:
+            if key in _OUTCOME:
+                record[key] = content[key]
+        if event.status == "failed" and "result" in content:
+            record["error"] = content["result"]
+        if with_content:
+            record["content"] = {k: v for k, v in content.items() if k not in _OUTCOME}
+    return record
 
-    encode = json.JSONEncoder(allow_nan=False, separators=(",", ":"), check_circular=False).encode
 
-    def render(_logger: object, level: str, fields: Any) -> str:
-        record = {"event": fields.pop("event"), "level": level, **fields}
-        try:
-            line = encode(record)
-            if "\\ud" not in line:
-                return line
-        except ValueError:
-            pass
-        # Strict parsers refuse NaN, and half of a surrogate pair even when it is escaped.
-        return encode(_plain(record, lambda text: text.encode(errors="backslashreplace").decode()))
-
-    return structlog.BoundLogger(console, [render], {})
+def _level_of_early_end(event: Event) -> str:
+    # A model reads a tool's error result and carries on.
+    return "error" if event.status == "failed" and event.kind != "tool" else "warning"
 
 
-def _plain(value: Any, text: Callable[[str], str]) -> Any:
-    """A copy with `text` applied to each string, and NaN and the infinities as strings."""
+def _whole_characters(text: str) -> str:
+    """Strict parsers refuse half of a surrogate pair, even when it is escaped."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _each_text(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, str):
-        return text(value)
+        return change(value)
     if isinstance(value, dict):
-        return {text(key): _plain(each, text) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_plain(each, text) for each in value]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+        return {change(key): _each_text(each, change) for key, each in value.items()}
+    return [_each_text(each, change) for each in value] if isinstance(value, list) else value

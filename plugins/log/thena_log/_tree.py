@@ -8,10 +8,9 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from thena_core import Event
+from thena_core import Event, printable
 from thena_log._branches import Branches, Place
 from thena_log._console import Console
-from thena_log._escape import escape
 from thena_log._wording import as_text, cause, contents, facts, is_repeat
 
 _BOLD, _DIM, _RED, _GREEN, _YELLOW, _PLAIN = "1", "2", "31", "32", "33", "0"
@@ -42,15 +41,15 @@ class Tree:
         color, width = self._console.screen()
         paint = _colored if color else _uncolored
         # Each line names its run, since another Log may be writing to the same stream.
-        tag, rails, branch = _tag(event.run_id), " " + "│ " * place.depth, escape(place.branch())
-        name = escape(f"{place.label} {event.name}" if event.kind == "chat" else place.label)
+        tag, rails, branch = _tag(event.run_id), " " + "│ " * place.depth, printable(place.branch())
+        name = printable(f"{place.label} {event.name}" if event.kind == "chat" else place.label)
         mark, mark_color = _mark(event)
         margin = paint(tag, _OWN) + paint(rails, _DIM)
         line = f"{margin}{paint(mark, mark_color)} {paint(branch, _OWN)}"
         line += paint(name, _PLAIN if event.kind in ("chat", "tool") else _BOLD)
 
         texts = list(self._texts(event, place))
-        if told := escape(" · ".join(map(self._cut, facts(event)))):
+        if told := printable(" · ".join(map(self._cut, facts(event)))):
             if width and len(f"{tag}{rails}{mark} {branch}{name}  {told}") > width:
                 texts.insert(0, (told, _DIM))
             else:
@@ -92,7 +91,7 @@ class Tree:
 
 def _tag(run_id: str) -> str:
     """Not the start of a long id, which many runs may share."""
-    return escape(run_id) if len(run_id) <= _LONGEST_TAG else f"{_checksum(run_id) >> 8:06x}"
+    return printable(run_id) if len(run_id) <= _LONGEST_TAG else f"{_checksum(run_id) >> 8:06x}"
 
 
 def _checksum(text: str) -> int:
@@ -110,7 +109,7 @@ def _mark(event: Event) -> tuple[str, str]:
 def _lines(text: str, room: int | None) -> Iterator[str]:
     """Folded here, since a terminal would fold a long line out from behind its gutter."""
     for line in text.rstrip("\r\n").split("\n"):
-        shown = escape(line.removesuffix("\r").expandtabs(4))
+        shown = printable(line.removesuffix("\r").expandtabs(4))
         yield from textwrap.wrap(shown, room) if room and len(shown) > room else [shown]
 
 

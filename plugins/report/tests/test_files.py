@@ -222,7 +222,7 @@ async def test_values_that_json_lacks_are_written_as_strict_json(report):
 
     await run(odd, run_id="a", report=report, redact=False)
     top = tops(report, "a")[0]
-    assert top["usage"]["cost_usd"] == "NaN"
+    assert top["usage"]["cost_usd"] is None
     assert top["content"]["output"] == "\ud800 \\\udfff é </script>"
 
 

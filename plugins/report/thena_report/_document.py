@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-import attrs
+import orjson
 
 from thena_core import Event, Trace
 
@@ -31,8 +31,8 @@ def fold(
 ) -> None:
     """Add what `event` says to its node or, if that is a chat's prompt, to `prompts`."""
     if event.phase == "end":
-        usage = event.usage and attrs.asdict(event.usage, recurse=False)
-        node.update(duration=event.duration, status=event.status, usage=usage)
+        node["duration"], node["status"] = event.duration, event.status
+        node["usage"] = event.usage and dict(vars(event.usage))
     if content and event.notes:
         node["notes"].append({"time": event.time, "values": event.notes})
     if content and event.content:
@@ -77,9 +77,7 @@ def _start(run_id: str) -> bytes:
 def encode(value: object) -> bytes:
     """Strict JSON on one line, with no `<`, so that it can stand in a page as it is."""
     try:
-        text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-    except ValueError:  # JSON has no NaN or Infinity, so they become text.
-        named = json.loads(json.dumps(value), parse_constant=str)
-        text = json.dumps(named, ensure_ascii=False, separators=(",", ":"))
-    # Python's escape for a lone surrogate is also JSON's.
-    return text.encode("utf-8", "backslashreplace").replace(b"<", b"\\u003c")
+        written = orjson.dumps(value)
+    except TypeError:  # An integer beyond 64 bits, or a lone surrogate.
+        written = json.dumps(value, separators=(",", ":")).encode()
+    return written.replace(b"<", b"\\u003c")
