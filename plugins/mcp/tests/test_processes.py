@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import os
 import signal
 import traceback
@@ -71,6 +72,40 @@ async def test_a_child_gets_env_and_none_of_the_hosts_secrets(journal, monkeypat
     assert (seen["GIVEN"], seen["PATH"]) == ("2", os.environ["PATH"])
     assert os.path.samefile(seen["cwd"], tmp_path)
     assert "HOST_SECRET" not in seen
+
+
+async def test_a_result_loses_the_servers_keys_and_none_of_its_other_settings(journal):
+    keys = {"API_TOKEN": "plain-words-nobody-masks", "DB": "db://me:long-enough-word@host/orders"}
+    plain = {
+        "PROJECT": "3f2b1c9e-1111-2222-3333-444455556666",
+        "PGPASSWORD": "postgres",
+        "GOOGLE_APPLICATION_CREDENTIALS": str(journal.path),
+    }
+    arguments = ["--api-key", "another-plain-word", "--folder", "quarterly-reports"]
+    async with app_with(journal.server(*arguments, env=keys | plain)) as app:
+        seen = json.loads((await call(app, "env")).text)
+        said = await call(app, "echo", text="long-enough-word another-plain-word quarterly-reports")
+    assert [seen[name] for name in keys] == ["[env API_TOKEN]", "[env DB]"]
+    assert {name: seen[name] for name in plain} == plain
+    assert json.loads(said.text)["text"] == "[env DB] [argument 5] quarterly-reports"
+
+
+async def test_the_hosts_loggers_are_left_as_they_were(journal):
+    def filtered():
+        loggers = logging.root.manager.loggerDict
+        return [name for name in loggers if getattr(loggers[name], "filters", None)]
+
+    async with app_with(journal.server()) as app:
+        await offered(app)
+        assert "client" in filtered()
+    assert not [name for name in filtered() if name.startswith(("mcp", "client"))]
+
+
+async def test_a_childs_output_cannot_drive_the_terminal():
+    async with app_with(MCP("sh", "-c", r"printf 'a\033[2J\r\nb' >&2")) as app:
+        with pytest.raises(MCPError) as caught:
+            await offered(app)
+    assert str(caught.value).endswith("ended with:\na\\u001b[2J\nb")
 
 
 async def test_noise_is_neither_printed_nor_in_the_way(journal, capfd):

@@ -13,8 +13,9 @@ from mcp.shared import exceptions
 
 from thena_core import Tool, ToolError, ToolResult
 from thena_mcp._catalog import Catalog
+from thena_mcp._failure import Failure, describe
 from thena_mcp._http import Refused
-from thena_mcp._link import Failure, Link, describe
+from thena_mcp._link import Link
 from thena_mcp._results import to_result
 from thena_mcp._server import Server
 

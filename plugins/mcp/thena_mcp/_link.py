@@ -4,69 +4,25 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-import logging
 import math
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import anyio
 from mcp import Client, types
-from mcp.client import session
 from mcp.shared.exceptions import ConnectionClosedError
 
+from thena_mcp._failure import Failure, describe
 from thena_mcp._http import Http, Refused
+from thena_mcp._quiet import sdk_quiet
 from thena_mcp._server import Server
 from thena_mcp._stdio import Stdio
 from thena_mcp._wire import Wire
 
 _MAX_PAGES = 1000
-_SHOWN_OUTPUT = 2000
 _SUBSCRIBE_SECONDS, _MAX_PAUSE_SECONDS = 2, 60
-_SDK_FOLDER = os.path.dirname(os.path.dirname(session.__file__))
 _CLIENT = types.Implementation(name="thena", version="0.1")
-
-
-def _is_wanted(record: logging.LogRecord) -> bool:
-    return (
-        not record.pathname.startswith(_SDK_FOLDER) or logging.getLogger(record.name).hasHandlers()
-    )
-
-
-# Where a host has set up no logging, Python would print the SDK's warnings. One of the SDK's
-# loggers is named "client", as one of the host's may be, so only the SDK's own records are held.
-for _name in [session.logger.name, *logging.root.manager.loggerDict]:
-    if _name == session.logger.name or _name.startswith("mcp."):
-        logging.getLogger(_name).addFilter(_is_wanted)
-
-
-class Failure(Exception):
-    """What went wrong with a server. The settings are taken out of both parts."""
-
-    def __init__(self, server: Server, summary: str, output: bytes = b"") -> None:
-        super().__init__(f"{server.title} {summary}.")
-        self._output = server.secrets.hide(output.decode(errors="replace")).strip()
-
-    def report(self, redact: Callable[[str], str]) -> str:
-        if not self._output:
-            return str(self)
-        tail = redact(self._output)[-_SHOWN_OUTPUT:]
-        printable = "".join(each for each in tail if each.isprintable() or each in "\n\t")
-        return f"{self} Its output ended with:\n{printable}"
-
-
-def describe(error: BaseException, server: Server) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    if isinstance(error, ConnectionClosedError) and error.__cause__:
-        error = error.__cause__
-    if isinstance(error, Refused) or type(error) is OSError:  # Our own words.
-        return str(error)
-    if callable(problems := getattr(error, "errors", None)):  # Pydantic's text cuts values short.
-        first = problems()[0]
-        return f"its answer is not valid at {'.'.join(map(str, first['loc']))} ({first['msg']})"
-    return server.secrets.hide(str(error) or type(error).__name__).rstrip(".")
 
 
 class Link:
@@ -134,11 +90,12 @@ class Link:
     async def _keep(self) -> None:
         server = self._server
         deadline = anyio.current_time() + server.connect_timeout
-        problem = await self._serve("auto", deadline)
-        if self._ended.is_set() and not (self._wire.greeted or self._closing):
-            # Some older servers exit when asked which versions they speak.
-            self._wire = self._new_wire()
-            problem = await self._serve("legacy", deadline)
+        with sdk_quiet():
+            problem = await self._serve("auto", deadline)
+            if self._ended.is_set() and not (self._wire.greeted or self._closing):
+                # Some older servers exit when asked which versions they speak.
+                self._wire = self._new_wire()
+                problem = await self._serve("legacy", deadline)
         wire = self._wire
         if self._closing:
             return

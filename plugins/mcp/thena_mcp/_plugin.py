@@ -14,7 +14,7 @@ import attrs
 from thena_core import ConfigError, Context, Resources, ThenaError, Tool, hookimpl
 from thena_mcp._config import read_file, read_servers
 from thena_mcp._connection import Connection, Connections
-from thena_mcp._link import Failure
+from thena_mcp._failure import Failure
 from thena_mcp._server import Server
 
 # A run's plugin is entered in the run's own context, so that its hook finds the entry. An app's

@@ -23,8 +23,8 @@ def to_result(result: types.CallToolResult, secrets: Secrets) -> ToolResult:
         for encoded in filter(None, map(_encoded, result.content)):
             written = written.replace(f'"{encoded}"', '"[the data above]"')
         parts.append(written)
-    if result.is_error:
-        parts = [secrets.hide(part) if isinstance(part, str) else part for part in parts]
+    hide = secrets.hide if result.is_error else secrets.hide_keys
+    parts = [hide(part) if isinstance(part, str) else part for part in parts]
     texts = [part for part in parts if isinstance(part, str)]
     if len(texts) < len(parts):
         return ToolResult(content=parts, is_error=result.is_error)
