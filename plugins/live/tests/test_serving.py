@@ -125,6 +125,21 @@ async def test_a_port_in_use_is_a_clear_error_and_the_app_works_once_it_is_free(
     assert capsys.readouterr().err == ""
 
 
+async def test_runs_that_overlap_each_get_a_page_by_default(capsys):
+    together = asyncio.Barrier(2)
+
+    async def step(ctx):
+        await together.wait()
+        url = ctx.plugin(Live).url
+        return url, [run["id"] for run in await seen(ctx.plugin(Live))]
+
+    async with Thena(step) as app:
+        results = await asyncio.gather(*(app.run(live=True, run_id=id) for id in "ab"))
+    urls, shown_ids = zip(*(result.output for result in results), strict=True)
+    assert shown_ids == (["a"], ["b"])
+    assert capsys.readouterr().err.splitlines() == [f"Thena live: {url}" for url in urls]
+
+
 def test_one_server_for_threads_loops_and_apps(live):
     with Thena(echo, live=live) as first, Thena(echo, plugins=[live]) as second:
         url = live.url

@@ -16,16 +16,19 @@ from thena_core import ConfigError, Event, hookimpl
 from thena_live._server import Server
 from thena_live._store import Store
 
+_USUAL_PORT = 4100
+
 
 @attrs.define(eq=False)
 class Live:
     """Serves a page, at `url`, that draws the last `max_runs` runs as they happen.
 
-    `port=0` picks a free port. `announce=False` keeps the address off standard error. With a
-    `token` of your own, the address stays the same when the program is started again.
+    Without a `port` it takes 4100 or, if that is in use, a free one, as `port=0` always does.
+    `announce=False` keeps the address off standard error. With a `port` and a `token` of your
+    own, the address stays the same when the program is started again.
     """
 
-    port: int = 4100
+    port: int | None = None
     max_runs: int = 20
     announce: bool = True
     token: str = attrs.field(factory=secrets.token_urlsafe, repr=False)
@@ -37,7 +40,7 @@ class Live:
     _server: Server | None = attrs.field(init=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
-        if type(self.port) is not int or not 0 <= self.port <= 65535:
+        if self.port is not None and not (type(self.port) is int and 0 <= self.port <= 65535):
             raise ConfigError(f"port must be from 1 to 65535, or 0 for a free one: {self.port!r}.")
         if type(self.max_runs) is not int or self.max_runs < 1:
             raise ConfigError(f"max_runs must be a whole number of 1 or more: {self.max_runs!r}.")
@@ -90,8 +93,9 @@ class Live:
         await asyncio.wrap_future(server.stopped)
 
     def _serve(self, last_port: int | None) -> None:
-        # The same port again if it is free, so that an open page finds its way back.
-        ports = [last_port, self.port] if last_port else [self.port]
+        ports = [_USUAL_PORT, 0] if self.port is None else [self.port]
+        if last_port:  # The same again if it is free, so that an open page finds its way back.
+            ports.insert(0, last_port)
         self._server = Server(ports, self.token, self._store)
         if self.announce and self._server.port != last_port and sys.stderr:
             print(f"Thena live: {self.url}", file=sys.stderr, flush=True)

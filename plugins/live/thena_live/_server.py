@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import errno
-import logging
 import os
 import socket
 import threading
 from concurrent.futures import Future
 from contextlib import closing, suppress
 
-from thena_core import ConfigError
+from thena_core import ConfigError, log_failure
 from thena_live._store import Store
 
 
@@ -36,8 +35,8 @@ class Server:
         try:
             with self._listener, closing(self._loop):
                 self._loop.run_until_complete(self._serve())
-        except Exception:
-            logging.getLogger("thena").exception("The live view's server failed")
+        except Exception as error:
+            log_failure("The live view's server failed", error)
         finally:
             self.stopped.set_result(None)
 
