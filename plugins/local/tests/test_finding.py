@@ -127,6 +127,14 @@ async def test_paths_that_hold_no_model(tmp_path):
             await ask(Local(path))
 
 
+async def test_a_chat_template_in_another_encoding_is_named(tmp_path):
+    for name, content in BASE_MODEL.items():
+        (tmp_path / name).write_bytes(content)
+    (tmp_path / "chat_template.jinja").write_text("{{ messages }}", encoding="utf-16")
+    with pytest.raises(ConfigError, match="chat_template.jinja is not UTF-8"):
+        await ask(Local(tmp_path))
+
+
 async def test_an_image_is_refused_before_any_download(hub, on_hub):
     hub.files = BASE_MODEL
     with pytest.raises(ProviderError, match="reads only text"):

@@ -146,6 +146,15 @@ async def test_a_template_with_no_system_role_and_strict_turns(variant):
     assert result.usage.tool_calls == 1
 
 
+async def test_a_template_that_windows_saved_gives_the_same_prompt(ask, variant):
+    template = tool_template(TAGGED)
+    folder = variant(template=template)
+    plain = await ask(Local(folder), CAPITAL, max_tokens=1)
+    (folder / "chat_template.jinja").write_text(template, "utf-8-sig", newline="\r\n")
+    saved = await ask(Local(folder), CAPITAL, max_tokens=1)
+    assert saved.usage.input_tokens == plain.usage.input_tokens
+
+
 async def test_a_gguf_file(ask, gguf):
     assert "Paris" in (await ask(Local(gguf), CAPITAL)).message.text
     reply = await ask(Local(gguf), QUESTION, tools=[WEATHER], tool_choice="required")

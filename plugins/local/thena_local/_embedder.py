@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
@@ -12,7 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from thena_core import ConfigError
-from thena_local._files import Source, embedder_on_disk, in_daemon
+from thena_local._files import Source
+from thena_local._finding import embedding_model, find
 
 if TYPE_CHECKING:
     from thena_local._encoder import Encoder
@@ -46,19 +46,8 @@ class Embedder:
             raise ConfigError(
                 'Local embeddings need the extra "embed": pip install . "plugins/local[embed]"'
             )
-        cancelled = threading.Event()
-        try:
-            folder = await in_daemon(lambda: self._find(cancelled))
-        finally:
-            cancelled.set()
+        folder = await find(embedding_model, self._source)
         return await asyncio.wrap_future(self._thread.submit(self._open, folder))
-
-    def _find(self, cancelled: threading.Event) -> Path:
-        if folder := embedder_on_disk(self._source.model):
-            return folder
-        from thena_local._hub import fetch_embedder
-
-        return fetch_embedder(self._source, cancelled)
 
     def _open(self, folder: Path) -> Encoder:
         # Its telemetry starts with the import, before any function could switch it off.

@@ -1,13 +1,9 @@
-"""Where a model's files are."""
+"""Which files a model needs."""
 
 from __future__ import annotations
 
-import asyncio
 import json
-import re
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +18,6 @@ GRAPHS = ("onnx/model.onnx", "model.onnx")
 POOLING = "1_Pooling/config.json"
 SENTENCE_SETTINGS = "sentence_bert_config.json"
 
-_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(/.+\.gguf)?")
-
 
 @attrs.frozen
 class Source:
@@ -35,41 +29,6 @@ class Source:
     hub_url: str | None = attrs.field(repr=False)
     token: str | None = attrs.field(repr=False)
     progress: bool = attrs.field(eq=False)
-
-
-def on_disk(model: str) -> Path | None:
-    """The folder or GGUF file that `model` names, or `None` if it is a name on the hub."""
-    path = Path(model).expanduser().absolute()
-    if path.is_dir():
-        if lacking := missing_files(path):
-            raise ConfigError(
-                f"The folder {path} lacks {', '.join(lacking)}. Name a folder that holds a chat "
-                "model in safetensors form, or name a .gguf file itself."
-            )
-        return path
-    if path.is_file():
-        if path.suffix != ".gguf":
-            raise ConfigError(f"{path} is not a .gguf file. Name the model's folder instead.")
-        return path
-    if _HUB_NAME.fullmatch(model):
-        return None
-    raise ConfigError(
-        f"There is no folder or file at {path}. Correct the path, or give a name on the "
-        'Hugging Face hub, as "OWNER/NAME" or "OWNER/NAME/FILE.gguf".'
-    )
-
-
-def embedder_on_disk(model: str) -> Path | None:
-    """The folder that `model` names, or `None` if it is a name on the hub."""
-    path = Path(model).expanduser().absolute()
-    if not path.exists() and _HUB_NAME.fullmatch(model) and model.count("/") == 1:
-        return None
-    if lacking := missing_embedder_files(lambda name: (path / name).is_file()):
-        raise ConfigError(
-            f"{path} lacks {', '.join(lacking)}. Name a folder that holds an embedding model in "
-            'ONNX form, or one on the hub, such as "Xenova/all-MiniLM-L6-v2".'
-        )
-    return path
 
 
 def missing_embedder_files(has: Callable[[str], bool]) -> list[str]:
@@ -96,18 +55,3 @@ def read_json(path: Path) -> dict[str, Any]:
         return {}
     except (OSError, TypeError, ValueError) as error:
         raise ConfigError(f"{path} cannot be read ({error}). Fetch that file again.") from None
-
-
-async def in_daemon(find: Callable[[], Path]) -> Path:
-    """Python waits for a pool's threads at exit, and a stalled download must not hold it."""
-    outcome: Future[Path] = Future()
-
-    def run() -> None:
-        if outcome.set_running_or_notify_cancel():
-            try:
-                outcome.set_result(find())
-            except BaseException as error:
-                outcome.set_exception(error)
-
-    threading.Thread(target=run, name="thena-local-download", daemon=True).start()
-    return await asyncio.wrap_future(outcome)

@@ -31,7 +31,7 @@ from thena_local._files import (
 _OPTIONAL = ("generation_config.json", "chat_template.jinja", WEIGHTS_INDEX)
 
 
-def fetch(source: Source, cancelled: threading.Event) -> Path:
+def fetch_chat_model(source: Source, cancelled: threading.Event) -> Path:
     """The model's folder or GGUF file. A whole copy in the cache is used without the network."""
     owner, name, *gguf = source.model.split("/", 2)
     repo = _Repo(f"{owner}/{name}", source, cancelled)
@@ -45,7 +45,7 @@ def fetch(source: Source, cancelled: threading.Event) -> Path:
 
 
 def fetch_embedder(source: Source, cancelled: threading.Event) -> Path:
-    """As `fetch`, for the folder of an embedding model in ONNX form."""
+    """The same for the folder of an embedding model in ONNX form."""
     repo = _Repo(source.model, source, cancelled)
     with _explaining(source):
         config = repo.cached("config.json")

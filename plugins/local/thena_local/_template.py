@@ -79,7 +79,10 @@ def read_template(model: str, path: Path) -> Template:
 
 def _from_folder(model: str, folder: Path) -> Template:
     config, file = read_json(folder / "tokenizer_config.json"), folder / "chat_template.jinja"
-    source = file.read_text(encoding="utf-8") if file.is_file() else config.get("chat_template")
+    try:
+        source = file.read_text("utf-8-sig") if file.is_file() else config.get("chat_template")
+    except UnicodeDecodeError:
+        raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     if isinstance(source, list):
         source = {each["name"]: each["template"] for each in source}.get("default")
     added = read_json(folder / "tokenizer.json").get("added_tokens", ())

@@ -6,7 +6,6 @@ import asyncio
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,7 +13,8 @@ import attrs
 
 from thena_core import Reply, Request
 from thena_local._engine import Engine
-from thena_local._files import Source, in_daemon, on_disk
+from thena_local._files import Source
+from thena_local._finding import chat_model, find
 
 if TYPE_CHECKING:
     from thena_local._prompts import Prompts
@@ -58,31 +58,21 @@ class Worker:
                 with suppress(RuntimeError):  # The loop has closed, and nobody listens.
                     loop.call_soon_threadsafe(deltas.put_nowait, delta)
 
-        job = None
+        async with self._finding:
+            self._path = self._path or await find(chat_model, self._source)
+        job = self._thread.submit(
+            self._write, self._path, request=request, say=post, cancelled=cancelled, **settings
+        )
+        self._jobs[job] = cancelled
+        job.add_done_callback(self._jobs.pop)
+        job.add_done_callback(lambda _: post(None))
         try:
-            async with self._finding:
-                if self._path is None:
-                    self._path = await in_daemon(partial(self._find, cancelled))
-            job = self._thread.submit(
-                self._write, self._path, request=request, say=post, cancelled=cancelled, **settings
-            )
-            self._jobs[job] = cancelled
-            job.add_done_callback(self._jobs.pop)
-            job.add_done_callback(lambda _: post(None))
             while (delta := await deltas.get()) is not None and request.on_text:
                 request.on_text(delta)
             return await asyncio.wrap_future(job)
         finally:
             cancelled.set()
-            if job:
-                job.cancel()  # One that still waits for its turn must not load the model.
-
-    def _find(self, cancelled: threading.Event) -> Path:
-        if path := on_disk(self._source.model):
-            return path
-        from thena_local._hub import fetch
-
-        return fetch(self._source, cancelled)
+            job.cancel()  # One that still waits for its turn must not load the model.
 
     def _write(self, path: Path, *, cancelled: threading.Event, **job: Any) -> Reply:
         # These bring in Jinja, which a program that only names the plugin does not need.
