@@ -10,7 +10,6 @@ from kit import agent, plugin, results, said
 from thena_core import (
     ConfigError,
     ConversionError,
-    FatalToolError,
     Image,
     Thena,
     Workflow,
@@ -282,7 +281,7 @@ async def test_no_tenant_is_an_error(name):
             with pytest.raises(ConfigError, match="for_scope"):
                 await call
     async with Thena(agent(tool_call("recall", query="x")), plugins=[memory]) as app:
-        with pytest.raises(FatalToolError, match="scope function returned"):
+        with pytest.raises(ConfigError, match="scope function returned"):
             await app.run("x", data=name)
 
 

@@ -11,11 +11,19 @@ from thena_core import ConfigError, Context, Resources, ThenaError
 from thena_memory._checks import Entry
 from thena_memory._embedding import Embedder, embed
 from thena_memory._errors import StoreError
-from thena_memory._presence import Opening
 from thena_memory._selection import Selection
 from thena_memory._store import Hit, Record, Space, VectorStore
 
 T = TypeVar("T")
+
+
+@attrs.define(eq=False)
+class Opening:
+    """Shared by all who entered one memory on one loop. The last to leave closes it."""
+
+    users: int = 0
+    resources: Resources = attrs.field(factory=Resources)
+    space: Space | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -59,12 +67,10 @@ class Access:
         return Space(model=self.embedding_model or model, size=len(vectors[0])), vectors
 
     async def _stored_space(self) -> Space | None:
-        if self.opening.space is None and (found := await self._ask_for_space()):
-            self.opening.space = found
-        return self.opening.space
-
-    def _ask_for_space(self) -> Awaitable[Space | None]:
-        return guarded(self.store.space(self._resources))
+        opening = self.opening
+        if opening.space is None and (found := await guarded(self.store.space(self._resources))):
+            opening.space = found
+        return opening.space
 
 
 async def guarded(operation: Awaitable[T]) -> T:

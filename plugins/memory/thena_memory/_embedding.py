@@ -7,7 +7,7 @@ import inspect
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from thena_core import ConfigError, Context, Resources, Thena
 from thena_memory._errors import EmbeddingError
@@ -28,11 +28,6 @@ class EmbeddingProvider(Protocol):
 Embedder = str | EmbeddingProvider | Callable[[list[str]], Awaitable[Any]]
 
 
-class Embedded(NamedTuple):
-    model: str
-    vectors: list[list[float]]
-
-
 def check_embedder(embedder: object) -> None:
     if isinstance(embedder, str):
         usable = all(embedder.partition(":"))
@@ -47,7 +42,8 @@ def check_embedder(embedder: object) -> None:
 
 async def embed(
     embedder: Any, texts: list[str], ctx: Context | None, resources: Resources
-) -> Embedded:
+) -> tuple[str, list[list[float]]]:
+    """The model's name, and a vector for each text."""
     if isinstance(embedder, str):
         written = embedder
         if ctx:
@@ -64,7 +60,7 @@ async def embed(
         raise ConfigError(
             f"The embedder {model} must be async. Run blocking work with asyncio.to_thread."
         )
-    return Embedded(model, _unit_vectors(await pending, len(texts), model))
+    return model, _unit_vectors(await pending, len(texts), model)
 
 
 @asynccontextmanager

@@ -11,11 +11,11 @@ from typing import Any, ClassVar, Self
 import attrs
 
 from thena_core import ConfigError, Context, NextChat, NextStep, Reply, Request, Tool, hookimpl
-from thena_memory._access import Access, guarded
+from thena_memory._access import Access, Opening, guarded
+from thena_memory._callers import caller_of, calling
 from thena_memory._checks import check_threshold, checked_count, checked_text
 from thena_memory._embedding import Embedder, check_embedder
 from thena_memory._operations import DEFAULT_DATASET, Operations
-from thena_memory._presence import Opening, caller_of, calling
 from thena_memory._recalled import Recalled
 from thena_memory._store import Hit, VectorStore
 from thena_memory._tools import memory_tools

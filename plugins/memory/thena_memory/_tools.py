@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from thena_core import ConfigError, ConversionError, FatalToolError, Tool, ToolError, tool
+from thena_core import ConversionError, Tool, ToolError, tool
 from thena_memory._recalled import marked
 from thena_memory._store import Hit
 
@@ -43,5 +43,3 @@ async def _explained(operation: Awaitable[T]) -> T:
         return await operation
     except ConversionError as error:
         raise ToolError(str(error)) from error
-    except ConfigError as error:  # The model cannot mend it, and must not hide it.
-        raise FatalToolError(str(error)) from error

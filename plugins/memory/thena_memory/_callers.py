@@ -1,4 +1,4 @@
-"""Where a memory is in use: the event loops that entered it, and the step that is calling."""
+"""Which step is calling a memory, and so whose memories it may reach."""
 
 from __future__ import annotations
 
@@ -9,17 +9,7 @@ from contextvars import ContextVar
 
 import attrs
 
-from thena_core import Context, Resources
-from thena_memory._store import Space
-
-
-@attrs.define(eq=False)
-class Opening:
-    """Shared by all who entered one memory on one loop. The last to leave closes it."""
-
-    users: int = 0
-    resources: Resources = attrs.field(factory=Resources)
-    space: Space | None = None
+from thena_core import Context
 
 
 @attrs.define(eq=False)
