@@ -22,13 +22,13 @@ def test_the_review_reaches_a_verdict_and_nothing_secret_is_shown(tmp_path, monk
         '[{"line": 2, "fault": "divides by zero"}]',
         "All is well.",
         '{"review_is_sound": false, "objections": ["Line 2 is lost."], "code_is_ready": false}',
-        "pay.py:2 divides by zero.",
+        "pay.py:2 divides by zero.\x1b[2J",
         '{"review_is_sound": true, "objections": [], "code_is_ready": false}',
     )
     assert runpy.run_path(str(EXAMPLE))["main"]("private-project", model) == 1
 
     printed = capsys.readouterr()
-    assert printed.out == "pay.py:2 divides by zero.\nNot approved.\n"
+    assert printed.out == "pay.py:2 divides by zero.\\u001b[2J\nNot approved.\n"
     inside, outside = model.requests[3].messages[-2:]
     assert key in inside.text
     assert outside.is_error

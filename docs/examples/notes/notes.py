@@ -17,7 +17,7 @@ from pathlib import Path
 
 from passages import read_folder
 
-from thena_core import Agent, Sampling, Thena, ThenaError
+from thena_core import Agent, Sampling, Thena, ThenaError, printable
 from thena_local import Local
 from thena_qdrant import Qdrant
 
@@ -53,8 +53,10 @@ async def answer(folder: Path, question: str, model=None) -> None:
     async with Thena(librarian, plugins=[memory]) as app:
         await update(memory, passages)
         for hit in await memory.recall(question, memory.agent_limit, dataset=memory.agent_dataset):
-            print(f"Source: {hit.payload['file']}, line {hit.payload['line']} ({hit.score:.2f})")
-        print(f"Answer: {(await app.run(question, provider=model)).output}")
+            place = f"{hit.payload['file']}, line {hit.payload['line']}"
+            print(f"Source: {printable(place)} ({hit.score:.2f})")
+        result = await app.run(question, provider=model)
+    print("Answer:", printable(result.output, keep="\n\t"))
 
 
 if __name__ == "__main__":

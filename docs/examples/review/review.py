@@ -10,7 +10,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from thena_core import Agent, Context, Sampling, Thena, ToolError, Workflow, loop
+from thena_core import Agent, Context, Sampling, Thena, ToolError, Workflow, loop, printable
 
 HERE = Path(__file__).parent
 MODEL = "ollama:qwen3"
@@ -126,7 +126,8 @@ def main(folder: str, provider=None) -> int:
         print(f"No verdict: {result.reason}")
         return 2
     verdict: Verdict = result.output
-    print(verdict.review, *verdict.open_objections, sep="\n")
+    # The model has read a stranger's code, so what it writes must not drive the terminal.
+    print(printable("\n".join([verdict.review, *verdict.open_objections]), keep="\n\t"))
     print("Approved." if verdict.approved else "Not approved.")
     return 0 if verdict.approved else 1
 

@@ -36,7 +36,11 @@ class Settings:
 
 
 def read_settings(path: Path) -> Settings:
-    settings = convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), Settings, "settings")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError("It is not UTF-8 text. Save it as UTF-8.") from None
+    settings = convert(tomllib.loads(text), Settings, "settings")
     tenants = settings.tenants
     tokens = {token for each in tenants for token in (each.token, each.staff_token)}
     if len({each.name for each in tenants}) < len(tenants) or len(tokens) < 2 * len(tenants):
