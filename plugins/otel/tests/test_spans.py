@@ -117,6 +117,14 @@ async def test_an_answer_from_a_cache_counts_no_tokens(sdk):
     assert (sdk.paths(), sdk.points(TOKENS)) == (["invoke_agent agent"], [])
 
 
+async def test_an_invalid_call_in_a_cached_reply_shows(sdk):
+    replies = iter([*[reply("", tool_call("add"), ADD)] * 2, reply("Done.")])
+    cache = plugin(thena_chat=lambda: next(replies))
+    await run(agent(tools=[add]), plugins=[cache], otel=sdk.option)
+    assert errors(sdk) == [("execute_tool add", "invalid_call")] * 2
+    assert len(sdk.spans("execute_tool")) == 4
+
+
 async def test_two_plugins_do_not_count_twice(sdk):
     await run(agent("Hi.", plugins=[OTel(**sdk.option)]), otel=sdk.option)
     assert sdk.paths() == ["invoke_agent agent", "invoke_agent agent > chat scripted"]

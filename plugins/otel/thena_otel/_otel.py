@@ -34,9 +34,13 @@ class OTel:
 
     # Outermost, so that what other plugins do, refuse or wait for is inside the spans.
     order: ClassVar[int] = -1000
-    # But a chat span is one real call: after fallback, the window, a cache and the budget.
-    # And a tool call that the journal replays does not run again.
-    hook_order: ClassVar[dict[str, int]] = {"thena_chat": 1000, "thena_tool_call": -99}
+    hook_order: ClassVar[dict[str, int]] = {
+        # But a chat span is one real call: after fallback, the window, a cache and the budget.
+        "thena_chat": 1000,
+        # And these are just inside the journal, since what it replays does not happen again.
+        "thena_turn": -99,
+        "thena_tool_call": -99,
+    }
 
     tracer_provider: trace.TracerProvider | None = None
     meter_provider: metrics.MeterProvider | None = None
@@ -59,6 +63,12 @@ class OTel:
     def thena_step(self, ctx: Context, call_next: NextStep) -> Awaitable[Any]:
         tracing = self._tracing(ctx)
         return tracing.step(ctx, call_next) if tracing else call_next()
+
+    @hookimpl(specname="thena_chat")
+    def thena_turn(self, ctx: Context, request: Request, call_next: NextChat) -> Awaitable[Reply]:
+        if tracing := self._tracing(ctx):
+            tracing.begin_turn(ctx, request)
+        return call_next(request)
 
     @hookimpl
     def thena_chat(self, ctx: Context, request: Request, call_next: NextChat) -> Awaitable[Reply]:

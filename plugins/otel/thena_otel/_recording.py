@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 import sys
 from collections.abc import Callable
 from typing import Any, Self
 
 from opentelemetry import context, metrics, trace
 
-from thena_core import Context, Usage
+from thena_core import Context, Usage, log_failure
 from thena_otel import _content
 from thena_otel._attributes import SCHEMA_URL, Attributes, error_type
 
@@ -55,9 +54,8 @@ class Recorder:
             if type(error) not in self._logged:
                 self._logged.add(type(error))
                 # Only the type: the message or the traceback could quote the run's own error.
-                logging.getLogger("thena").error(
-                    "OpenTelemetry failed with %s, so some telemetry is lost", type(error).__name__
-                )
+                kind = type(error).__name__
+                log_failure(f"OpenTelemetry failed with {kind}, so some telemetry is lost")
             return None
 
     def count(self, labels: Attributes, seconds: float, usage: Usage | None) -> None:

@@ -31,10 +31,10 @@ class _Agent:
     ctx: Context
     operation: Operation
     offered: tuple[ToolSpec, ...] = ()
-    unseen: dict[str | None, ToolCall] = attrs.Factory(dict)
-    """The calls of the model's last reply that have reached no hook so far."""
-    turn: int = 0
-    """Where in the history that reply and its results go."""
+    turn: int | None = None
+    """Where in the history this turn's reply and results go."""
+    seen: set[str] = attrs.Factory(set)
+    """The ids of this turn's calls that have reached the hook."""
 
 
 class Tracing:
@@ -57,11 +57,15 @@ class Tracing:
                 del self._agents[ctx.node.id]
                 self._show_refused_calls(agent, status)
 
+    def begin_turn(self, ctx: Context, request: Request) -> None:
+        if agent := self._agent_above(ctx):
+            self._show_refused_calls(agent)
+            agent.offered, agent.turn, agent.seen = request.tools, len(ctx.state.history), set()
+
     async def chat(self, ctx: Context, request: Request, call_next: NextChat) -> Reply:
         provider = await ctx.provider(request.provider)
         labels, recorder = _attributes.of_provider(provider), self._recorder
         if agent := self._agent_above(ctx):
-            self._show_refused_calls(agent)
             agent.operation.add(lambda: {"gen_ai.provider.name": provider.name})
         kind = SpanKind.INTERNAL if provider.name == "local" else SpanKind.CLIENT
         with Operation(recorder, ctx, f"chat {provider.model}", labels, kind) as operation:
@@ -78,14 +82,11 @@ class Tracing:
             recorder.safely(recorder.count, labels, time.perf_counter() - began, reply.usage)
             operation.add(_attributes.of_reply, reply)
             operation.add_content(_content.of_reply, reply)
-            if agent:
-                agent.unseen = {call.id: call for call in reply.message.tool_calls}
-                agent.offered, agent.turn = request.tools, len(ctx.state.history)
             return reply
 
     async def tool(self, ctx: Context, call: ToolCall, call_next: NextToolCall) -> ToolResult:
         if agent := self._agent_above(ctx):
-            agent.unseen.pop(call.id, None)
+            agent.seen.add(call.id)
         with self._tool_operation(ctx, call.name, call) as operation:
             result = await call_next(call)
             if result.is_error:
@@ -105,10 +106,13 @@ class Tracing:
         return self._agents.get(ctx.node.parent.id) if ctx.node.parent else None
 
     def _show_refused_calls(self, agent: _Agent, status: str = "failed") -> None:
-        unseen, agent.unseen = agent.unseen, {}
-        for result in agent.ctx.state.history[agent.turn :] if unseen else ():
-            if result.is_error and result.call_id in unseen:
-                self._show_refused(agent, unseen[result.call_id], result, status)
+        if agent.turn is None:
+            return
+        unseen: dict[str | None, ToolCall] = {}
+        for message in agent.ctx.state.history[agent.turn :]:
+            unseen |= {call.id: call for call in message.tool_calls if call.id not in agent.seen}
+            if message.is_error and message.call_id in unseen:
+                self._show_refused(agent, unseen[message.call_id], message, status)
 
     def _show_refused(self, agent: _Agent, call: ToolCall, result: Message, status: str) -> None:
         ctx = agent.ctx
