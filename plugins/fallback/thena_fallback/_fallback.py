@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Hashable, Iterator, Sequence
+from collections import deque
+from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar
 
 import attrs
@@ -44,6 +45,10 @@ class _Outages:
     # The provider is kept too, so that no other object can get its id.
     failed_at: dict[Hashable, tuple[float, Provider]] = attrs.Factory(dict)
 
+    def failed_within(self, seconds: float, identity: Hashable) -> bool:
+        failure = self.failed_at.get(identity)
+        return failure is not None and time.monotonic() - failure[0] < seconds
+
 
 @attrs.frozen(eq=False)
 class Fallback:
@@ -79,14 +84,16 @@ class Fallback:
             outages.names_checked = True
         failures: list[tuple[str, ProviderError]] = []
         tried: set[Hashable] = set()
-        resting: list[tuple[int, Any]] = []
-        for position, written, last_resort in self._queue(request, resting):
+        listed = enumerate((request.provider, *self.providers))
+        queue = deque([(position, written, False) for position, written in listed])
+        while queue:
+            position, written, last_resort = queue.popleft()
             provider = await ctx.provider(written)
             identity = _identity(provider)
             if identity in tried:
                 continue
-            if not last_resort and self._rests(outages, identity):
-                resting.append((position, provider))
+            if not last_resort and outages.failed_within(self.rest_seconds, identity):
+                queue.append((position, provider, True))
                 ctx.note(skipped=_label(provider, position), cause="it failed earlier in this run")
                 continue
             tried.add(identity)
@@ -102,7 +109,7 @@ class Fallback:
                 ctx.note(failed=failures[-1][0], cause=error)
                 continue
             outages.failed_at.pop(identity, None)
-            if position or resting:
+            if position or last_resort:
                 ctx.note(answered_by=_label(provider, position))
             return reply
         raise _as_one(failures)
@@ -112,19 +119,6 @@ class Fallback:
         for written in self.providers:
             if isinstance(written, str):
                 await ctx.provider(written)
-
-    def _queue(
-        self, request: Request, resting: list[tuple[int, Any]]
-    ) -> Iterator[tuple[int, Any, bool]]:
-        """All in order, and then those that were put in `resting` on the way."""
-        for position, written in enumerate((request.provider, *self.providers)):
-            yield position, written, False
-        for position, provider in resting:
-            yield position, provider, True
-
-    def _rests(self, outages: _Outages, identity: Hashable) -> bool:
-        failure = outages.failed_at.get(identity)
-        return failure is not None and time.monotonic() - failure[0] < self.rest_seconds
 
 
 def _identity(provider: Provider) -> Hashable:
