@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import attrs
 
-from thena_core import Message
+from thena_core import Image, Message
 from thena_window import _tokens
 
 _LEAST_OF_A_RESULT = 40  # Tokens. With less, a model could not tell what its call did.
@@ -30,8 +30,7 @@ def to_tokens(text: str, most: int, count: Callable[[str], int] = _tokens.in_tex
 def result_to_chars(message: Message, most: int | None) -> Message:
     if most is None or message.role != "tool" or len(message.text) <= most:
         return message
-    text, images = to_chars(message.text, most), message.images
-    return attrs.evolve(message, content=(text, *images) if images else text)
+    return _holding(message, to_chars(message.text, most), message.images)
 
 
 def results_to_tokens(results: Sequence[Message], room: int) -> list[Message]:
@@ -50,7 +49,10 @@ def _result_to_tokens(message: Message, most: int) -> Message:
     images = message.images[: max(0, most - _LEAST_OF_A_RESULT) // _tokens.IMAGE]
     lost = len(message.images) - len(images)
     text = f"[{lost} images cut]\n{message.text}" if lost else message.text
-    text = to_tokens(text, most - len(images) * _tokens.IMAGE)
+    return _holding(message, to_tokens(text, most - len(images) * _tokens.IMAGE), images)
+
+
+def _holding(message: Message, text: str, images: list[Image]) -> Message:
     return attrs.evolve(message, content=(text, *images) if images else text)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from typing import Any, ClassVar
 
 import attrs
@@ -58,8 +59,6 @@ class Window:
     max_tool_chars: int | None = attrs.field(default=None, validator=_bound)
     summarize: bool | ProviderLike = False
 
-    _notice_tokens: int = attrs.field(init=False, repr=False)
-
     def __attrs_post_init__(self) -> None:
         cuts = self.max_messages or self.max_tokens
         if not cuts and (self.summarize or not self.max_tool_chars):
@@ -71,10 +70,12 @@ class Window:
             raise ConfigError(f"summarize needs max_tokens of {_LEAST_TO_SUMMARIZE} or more.")
         if not isinstance(self.summarize, bool):
             Agent("summarize", provider=self.summarize)  # Refuses what no agent would take.
+
+    @cached_property
+    def _notice_tokens(self) -> int:
         longest = _CUT.format(count=10**7, more=_OLD_REQUEST + _SUMMARY * bool(self.summarize))
         summary = room_for_summary(self.max_tokens or math.inf) if self.summarize else 0
-        tokens = _tokens.FRAME + _tokens.in_text(longest) + summary
-        object.__setattr__(self, "_notice_tokens", tokens)
+        return _tokens.FRAME + _tokens.in_text(longest) + summary
 
     @hookimpl
     async def thena_chat(self, ctx: Context, request: Request, call_next: NextChat) -> Reply:
