@@ -7,9 +7,12 @@ import pytest
 from kit import add, agent, plugin, reply, run, streamed
 
 from thena_core import (
+    Agent,
     Context,
     Event,
+    Message,
     ProviderError,
+    Reply,
     Thena,
     Trace,
     Usage,
@@ -318,3 +321,24 @@ async def test_calling_next_again_and_a_rejected_answer_both_withdraw_their_text
 async def test_text_raises_a_failure_rather_than_ending_quietly():
     with pytest.raises(ProviderError):
         await heard(agent(ProviderError("down")))
+
+
+async def test_loops_side_by_side_each_show_only_what_is_new():
+    class Model:
+        name = model = "slow"
+
+        async def chat(self, request):
+            await asyncio.sleep(0)
+            return Reply(message=Message(role="assistant", content=request.messages[0].text))
+
+    rounds = loop(Agent("writer", provider=Model()), until=lambda ctx: len(ctx.state.history) >= 20)
+
+    async def both(ctx):
+        return await ctx.map(rounds, ["x", "y"])
+
+    async with Thena(both, redact=False) as app:
+        running = app.start()
+        events = [each async for each in running.events()]
+    assert (await running).output == ["x", "y"]
+    starts = [each for each in events if (each.kind, each.phase) == ("chat", "start")]
+    assert [len(each.content["messages"]) for each in starts] == [1, 1] + [2] * 18

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from thena_core._steps.context import Context
 
 _prompt_of = attrgetter("messages", "tools")
+_NOTHING_SENT = Sent("", None, (), ())
 _CUT_SHORT = "The reply reached its token limit (max_tokens) and this call was cut short."
 
 
@@ -176,10 +177,11 @@ class Chat:
         return Reply(message=message, finish_reason=finish, usage=usage, model=model)
 
     def _last_sent(self) -> Sent:
-        """The last request of the same parent, or else of one with the same name."""
-        sent, parent = self._ctx._run.sent, self._ctx.node.parent
+        """The last request of the same parent, or else of the nearest one with the same name."""
+        ctx, parent = self._ctx, self._ctx.node.parent
         assert parent is not None
-        return sent.get(parent.id) or sent.get(f"#{parent.name}") or Sent("", None, (), ())
+        sent, name = ctx._run.sent, f"#{parent.name}"
+        return sent.get(parent.id) or ctx._branch.recall(name) or sent.get(name) or _NOTHING_SENT
 
     def _what_is_new(
         self, request: Request, by_hook: bool = False
@@ -190,7 +192,8 @@ class Chat:
         messages = messages if system is None else messages[1:]
         now, parent = Sent(ctx.node.id, system, messages, request.tools, by_hook), ctx.node.parent
         assert parent is not None
-        ctx._run.sent[parent.id] = ctx._run.sent[f"#{parent.name}"] = now
+        name = f"#{parent.name}"
+        ctx._run.sent[parent.id] = ctx._run.sent[name] = ctx._branch.memo[name] = now
         self._shown = _prompt_of(request)
         kept = len(before.messages)
         if messages[:kept] != before.messages:

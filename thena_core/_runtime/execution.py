@@ -45,8 +45,15 @@ class Branch:
     state: State
     prompt: Any = None
     output: Any = None
+    parent: Branch | None = None
+    # What a step worked out from this history, so that in a loop it does only what is new.
+    memo: dict[Hashable, Any] = attrs.Factory(dict)
     # Tool turns and children that have not ended. Each can add what it has so far to a state.
     under_way: dict[object, Callable[[State], None]] = attrs.Factory(dict)
+
+    def recall(self, key: Hashable) -> Any:
+        """From the memo of this branch, or of the nearest one that it came from."""
+        return self.memo.get(key) or (self.parent and self.parent.recall(key))
 
     def snapshot(self) -> State:
         """The state as it would be if the run were cut now."""
@@ -72,8 +79,6 @@ class Execution:
     locals: dict[Hashable, Any] = attrs.Factory(dict)
     call_ids: set[str] = attrs.Factory(set)
     sent: dict[str, Sent] = attrs.Factory(dict)
-    # For each agent, the history that it last began from, and what it saw of that.
-    views: dict[str, tuple[list[Message], list[Message]]] = attrs.Factory(dict)
     pending: list[Pending] = attrs.Factory(list)
     hook_failures: list[Exception] = attrs.Factory(list)
     ending: Ending | None = None

@@ -31,7 +31,8 @@ class Fork:
     ) -> None:
         self._parent, self._step, self._start = parent, step, start
         self._prompt, self._private = prompt, private
-        self.branch = Branch(start, parent.prompt if prompt is None else prompt, parent.output)
+        prompt = parent.prompt if prompt is None else prompt
+        self.branch = Branch(start, prompt, parent.output, parent._branch)
         self._ctx = parent._for_step(step, self.branch)
         parent._branch.under_way[self] = self._add_to
 
@@ -47,7 +48,10 @@ class Fork:
         return await run_step(self._step, self._ctx, prompt)
 
     def join(self) -> None:
-        self._parent._branch.under_way.pop(self)(self._parent.state)
+        parent = self._parent._branch
+        parent.under_way.pop(self)(parent.state)
+        if not self._private:
+            parent.memo |= self.branch.memo
 
     def _add_to(self, target: State) -> None:
         start, end = self._start, self.branch.snapshot()
