@@ -18,30 +18,37 @@ class Feed:
     def __init__(self) -> None:
         self._items: list[tuple[Node, Phase, Any, float]] = []
         self._last_reset: dict[str, int] = {}
-        self._changed = asyncio.Event()
+        self._speakers: set[str] = set()
+        # Apart, so that a listener of text sleeps through tool turns.
+        self._new_event, self._new_text = asyncio.Event(), asyncio.Event()
         self._closed = False
 
     def publish(self, node: Node, phase: Phase, body: object) -> None:
         """`body` is a delta of text, an event, or a function that makes one."""
-        if phase == "reset":
+        if phase == "text":
+            self._speakers.add(node.id)
+        elif phase == "reset":
             self._last_reset[node.id] = len(self._items)
         self._items.append((node, phase, body, time.time()))
-        self._changed.set()
+        self._new_event.set()
+        if node.id in self._speakers:
+            self._new_text.set()
 
     def close(self) -> None:
         self._closed = True
-        self._changed.set()
+        self._new_event.set()
+        self._new_text.set()
 
-    async def _wait(self, seen: int) -> bool:
+    async def _wait(self, seen: int, news: asyncio.Event) -> bool:
         """Whether there are more than `seen` events, or will never be."""
         while seen == len(self._items) and not self._closed:
-            self._changed.clear()
-            await self._changed.wait()
+            news.clear()
+            await news.wait()
         return seen < len(self._items)
 
     async def events(self, run_id: str) -> AsyncIterator[Event]:
         seen = 0
-        while seen < len(self._items) or await self._wait(seen):
+        while seen < len(self._items) or await self._wait(seen, self._new_event):
             node, phase, body, moment = self._items[seen]
             if callable(body):
                 self._items[seen] = node, phase, (body := body()), moment
@@ -52,7 +59,7 @@ class Feed:
 
     async def text(self) -> AsyncIterator[str]:
         seen, script = 0, _Script()
-        while seen < len(self._items) or await self._wait(seen):
+        while seen < len(self._items) or await self._wait(seen, self._new_text):
             node, phase, delta, _ = self._items[seen]
             seen += 1
             withdrawn = phase == "text" and seen <= self._last_reset.get(node.id, 0)

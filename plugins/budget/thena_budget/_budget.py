@@ -6,7 +6,7 @@ import asyncio
 import inspect
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, ClassVar, Literal, NoReturn
 
 import attrs
@@ -85,6 +85,12 @@ class Budget:
     mode: Literal["stop", "raise"] = "stop"
     on_exceeded: Callable[[str, float, Usage], object] | None = None
     ledger: Ledger | None = None
+    _ceilings: dict[str, float] = attrs.field(init=False, repr=False)
+
+    @_ceilings.default
+    def _of_tokens_and_cost(self) -> dict[str, float]:
+        chosen = {name: getattr(self, name) for name in _HOW_TO_MEASURE}
+        return {name: value for name, value in chosen.items() if value not in (None, math.inf)}
 
     def __attrs_post_init__(self) -> None:
         if self.mode not in ("stop", "raise"):
@@ -129,7 +135,9 @@ class Budget:
             ctx, tab, "max_chat_calls", max(tab.chat_calls, usage.chat_calls)
         )
         reply = await (tab.account.chat(request, call_next) if tab.account else call_next(request))
-        _require_measured(ctx, reply.usage, {**left, **self._ceilings()}, reply.model)
+        for limit, ceiling in (left | self._ceilings).items():
+            if ceiling < math.inf:
+                _amount(ctx, reply.usage, limit, reply.model)
         return reply
 
     @hookimpl
@@ -150,11 +158,6 @@ class Budget:
             return _Tab(time.monotonic() + seconds, account)
 
         return ctx.local(self, open_tab)
-
-    def _ceilings(self) -> dict[str, float]:
-        return {
-            name: value for name in _HOW_TO_MEASURE if (value := getattr(self, name)) is not None
-        }
 
     async def _within_time(self, ctx: Context, tab: _Tab, call_next: NextStep) -> Any:
         if self.max_seconds is None or self.max_seconds == math.inf:
@@ -178,11 +181,10 @@ class Budget:
 
     def _check_amounts(self, ctx: Context, tab: _Tab) -> Usage:
         self._check_time(ctx, tab)
-        usage, ceilings = ctx.usage, self._ceilings()
-        _require_measured(ctx, usage, ceilings, "An earlier call's model")
-        for limit, ceiling in ceilings.items():
+        usage = ctx.usage
+        for limit, ceiling in self._ceilings.items():
             # Rounded, as ten calls of 0.1 add up to a little under 1.
-            if round(_amount(usage, limit) or 0, 12) >= ceiling:
+            if round(_amount(ctx, usage, limit, "An earlier call's model"), 12) >= ceiling:
                 self._exceed(ctx, tab, limit, ceiling)
         return usage
 
@@ -202,19 +204,14 @@ class Budget:
         ctx.stop(reason, error=error)
 
 
-def _amount(usage: Usage, limit: str) -> float | None:
-    if limit == "max_cost_usd":
-        return usage.cost_usd
-    if usage.input_tokens is None or usage.output_tokens is None:
-        return None
-    return usage.input_tokens + usage.output_tokens
-
-
-def _require_measured(
-    ctx: Context, usage: Usage, ceilings: Mapping[str, float], model: str
-) -> None:
-    for limit, ceiling in ceilings.items():
-        if ceiling < math.inf and _amount(usage, limit) is None:
-            message = f"The budget cannot hold {limit}: {model} {_HOW_TO_MEASURE[limit]}"
-            # Through a stop, so that no handler can swallow it and go on spending.
-            ctx.stop(message, error=ConfigError(message))
+def _amount(ctx: Context, usage: Usage, limit: str, model: str) -> float:
+    """How much of `limit` the usage takes. If that is unknown, the run ends."""
+    amount = usage.cost_usd
+    if limit == "max_tokens":
+        sent, received = usage.input_tokens, usage.output_tokens
+        amount = None if sent is None or received is None else sent + received
+    if amount is None:
+        message = f"The budget cannot hold {limit}: {model} {_HOW_TO_MEASURE[limit]}"
+        # Through a stop, so that no handler can swallow it and go on spending.
+        ctx.stop(message, error=ConfigError(message))
+    return amount

@@ -33,7 +33,7 @@ class Account:
         self._estimates: list[Usage] = []
         self._writes: set[asyncio.Task[None]] = set()
 
-    async def remaining(self) -> Mapping[str, float]:
+    async def remaining(self) -> dict[str, float]:
         left = await self._ledger.remaining(self._ctx)
         named = left if isinstance(left, Mapping) else {"max_cost_usd": left}
         for name, amount in named.items() or [("", None)]:

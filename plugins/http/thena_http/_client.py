@@ -113,17 +113,20 @@ class Client:
         return url
 
     async def _options(self, http: Http, resources: Resources) -> dict[str, Any]:
-        tls = http.tls
+        """Only what is set, as each argument costs aiohttp time at every request."""
+        options: dict[str, Any] = {"allow_redirects": False}
+        options["timeout"] = aiohttp.ClientTimeout(connect=http.connect_timeout)
+        if headers := {**http.headers, **self._headers}:
+            options["headers"] = headers
+        if http.proxy:
+            options["proxy"] = http.proxy
         if http.ca_file is not None:
             # Connections are pooled by TLS context, so one file must give one context.
-            tls = await resources.get((Client, http.ca_file), partial(_trusting, str(http.ca_file)))
-        return {
-            "headers": {**http.headers, **self._headers} or None,
-            "proxy": http.proxy,
-            "ssl": tls,
-            "timeout": aiohttp.ClientTimeout(connect=http.connect_timeout),
-            "allow_redirects": False,
-        }
+            trusting = partial(_trusting, str(http.ca_file))
+            options["ssl"] = await resources.get((Client, http.ca_file), trusting)
+        elif http.tls is not True:
+            options["ssl"] = http.tls
+        return options
 
     def _described(self, error: HttpError, url: URL, http: Http) -> str:
         """One printable line, without the keys that a server may have echoed."""

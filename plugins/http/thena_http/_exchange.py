@@ -58,7 +58,8 @@ async def exchange(
                         return await _read(response, reader, http, silence)
                     url = await _redirect_target(response, url)
                 finally:
-                    response.release()
+                    if not response.closed:
+                        response.release()
             raise HttpError(f"redirected more than {_MAX_REDIRECTS} times")
     except (aiohttp.ClientError, OSError) as error:
         if silence.expired:

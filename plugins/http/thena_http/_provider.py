@@ -35,10 +35,6 @@ def _key(key: str | None) -> str | None:
     return (key or "").strip().removeprefix("\ufeff") or None
 
 
-def _nothing_refused() -> set[Expendable]:
-    return set()
-
-
 @attrs.frozen(eq=False, repr=False)
 class HttpProvider:
     """A provider that is its own plugin: without a model, it configures `"name:model"` strings."""
@@ -105,20 +101,23 @@ class HttpProvider:
         expendable: Sequence[Expendable] = (),
     ) -> T:
         """Post a chat request, and again without each `expendable` field that is refused."""
-        left = [each for each in expendable if each.field in body]
+        key = (Expendable, self.origin)
+        if key not in request.memo:
+            request.memo[key] = await request.resources.get(key, set), set()
+        by_app, by_task = request.memo[key]
         while True:
-            if left:
-                by_app = await request.resources.get((Expendable, self.origin), _nothing_refused)
-                by_task = request.memo.setdefault((Expendable, self.origin), set())
-                for each in [each for each in left if each in by_app or each in by_task]:
-                    left.remove(each)
-                    each.take_out(body)
+            if by_app or by_task:
+                for each in expendable:
+                    if each.field in body and (each in by_app or each in by_task):
+                        each.take_out(body)
+                        expendable = [other for other in expendable if other is not each]
             try:
                 return await self.client.post(
                     path, body, request.resources, reader=reader, on_retry=request.on_retry
                 )
             except HttpError as error:
-                refused = next((each for each in left if each.explains(error)), None)
+                sent = [each for each in expendable if each.field in body]
+                refused = next((each for each in sent if each.explains(error)), None)
                 if refused is None:
                     self.advise(error)
                     raise
