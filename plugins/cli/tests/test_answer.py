@@ -25,16 +25,13 @@ def test_a_pipe_gets_the_last_agents_words_before_the_reply_ends(thena):
     assert err.splitlines()[:3] == ["> writer", "> critic", "> writer"]
 
 
-def test_a_remark_before_a_tool_call_stays_out_of_a_pipe_and_a_long_answer_streams(thena):
+def test_a_remark_before_a_tool_call_stays_out_of_a_pipe_however_long_it_is(thena):
     thena.app(LOOK + """
-replies = spoken("Let me look.", calls=CALL), spoken("word " * 100, gate, "end")
+replies = spoken("Let me look. " * 500, "Now.", calls=CALL), spoken("It is ", "here.")
 agent = Agent("agent", provider=ScriptedProvider(*replies), tools=[look])
 """)  # fmt: skip
-    running = thena.start("run", "a.py", "Look.")
-    running.expect("word " * 100)
-    thena.write("go", "")
-    code, rest, err = running.end()
-    assert (code, running.seen + rest) == (0, "word " * 100 + "end")
+    code, out, err = thena("run", "a.py", "Look.")
+    assert (code, out) == (0, "It is here.")
     assert '> look {"password": "[REDACTED]"}' in err
     assert NOT_THE_ANSWER not in err
 

@@ -30,6 +30,13 @@ def test_questions_come_one_at_a_time_and_typing_ahead_answers_none(thena):
     assert terminal.end()[0] == 0
 
 
+def test_an_answer_out_of_a_file_from_windows_is_the_same_value(thena):
+    thena.app("async def step(ctx):\n    return [ctx.pause() for _ in range(3)]")
+    answers = ["step?1=30\r", "step?2=\ufeffFalse\r", "step?3= 007 "]
+    said = thena("run", "a.py", "-q", *[f"--answer={each}" for each in answers])
+    assert said == (0, '[30, false, " 007 "]\n', "")
+
+
 def test_no_answer_and_no_terminal_pause_and_ctrl_c_cancels(thena):
     thena.app("async def step(ctx):\n    return await ctx.ask('Send it?')")
     assert thena("run", "a.py", piped=b"y\n")[:2] == (4, "")

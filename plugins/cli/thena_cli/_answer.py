@@ -19,9 +19,6 @@ from thena_core import (
     hookimpl,
 )
 
-# A remark before a tool call is seldom longer than this, and a pipe cannot take it back.
-HELD_CHARACTERS = 400
-
 
 @runtime_checkable
 class _ChangesAnswers(Protocol):
@@ -59,9 +56,8 @@ class Answer:
 
     def __init__(self, console: Console, step: Step[Any]) -> None:
         self._console, self._last_step = console, LastStep(step)
-        self._hold_back: dict[str, int] = {}  # By the id of each reply that may be the answer.
+        self._candidates: set[str] = set()  # The ids of the replies that may be the answer.
         self._speaker: str | None = None
-        self._to_hold = 0
         self._unwritten: list[str] = []
         self._written: list[str] = []
         self._flush_soon: asyncio.Handle | None = None
@@ -78,11 +74,10 @@ class Answer:
     async def thena_chat(self, ctx: Context, request: Request, call_next: NextChat) -> Reply:
         if not self._may_answer(ctx, request):
             return await call_next(request)
-        doubtful = request.tools and not self._console.is_terminal
-        self._hold_back[ctx.node.id] = HELD_CHARACTERS if doubtful else 0
+        self._candidates.add(ctx.node.id)
         reply = await call_next(request)
         if reply.message.tool_calls:
-            self._hold_back.pop(ctx.node.id, None)
+            self._candidates.discard(ctx.node.id)
         await asyncio.sleep(0)  # Lets `see` catch up before the node ends.
         return reply
 
@@ -92,6 +87,8 @@ class Answer:
             return False
         if agent.output is not str or request.tool_choice not in (None, "none"):
             return False
+        if request.tools and not self._console.is_terminal:
+            return False  # It may be a remark before a call, which a pipe cannot take back.
         try:
             ctx.plugin(_ChangesAnswers)  # type: ignore[type-abstract]
         except ConfigError:
@@ -100,12 +97,12 @@ class Answer:
 
     def see(self, event: Event) -> None:
         if event.phase == "text":
-            if event.node_id in self._hold_back:
+            if event.node_id in self._candidates:
                 self._hear(event.node_id, event.content)
         elif event.phase == "reset" and event.node_id == self._speaker:
             self._speaker, self._unwritten = None, []
             if self._written:  # The next attempt may well begin the same way, which `finish` sees.
-                self._hold_back.pop(event.node_id, None)
+                self._candidates.discard(event.node_id)
         elif event.kind == "tool" and self._last_step.is_at(event.parent_id):
             self.withdraw()
 
@@ -126,16 +123,14 @@ class Answer:
     def _hear(self, node_id: str, delta: str) -> None:
         if node_id != self._speaker:
             self.withdraw()
-            self._speaker, self._to_hold = node_id, self._hold_back[node_id]
+            self._speaker = node_id
         self._unwritten.append(delta)
-        self._to_hold -= len(delta)
-        if self._to_hold < 0 and self._flush_soon is None:
-            # Deltas that arrived together are written together.
+        if self._flush_soon is None:  # Deltas that arrived together are written together.
             self._flush_soon = asyncio.get_running_loop().call_soon(self._flush)
 
     def _flush(self) -> None:
         self._flush_soon = None
-        if self._unwritten and self._to_hold < 0:
+        if self._unwritten:
             self._written.append("".join(self._unwritten))
             self._unwritten = []
             self._console.write(self._written[-1])

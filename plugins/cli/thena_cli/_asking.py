@@ -10,9 +10,8 @@ from contextlib import suppress
 
 import click
 
-from thena_cli._escape import spelt_out
 from thena_cli._outcome import writable
-from thena_core import Pending, hookimpl, to_json
+from thena_core import Pending, hookimpl, printable, to_json
 
 _MEANINGS = {"y": True, "yes": True, "n": False, "no": False, "": None}
 _LONGEST_LINE = 65536
@@ -37,7 +36,7 @@ class Asker:
             info = question.info
             words = info if info is None or isinstance(info, str) else to_json(writable(info))
             for line in filter(None, [call, words]) if call or words else [question.id]:
-                self._note(f"? {spelt_out(line)}")
+                self._note(f"? {printable(line, strict=True)}")
             typed = await _read_line("y, n, other text, or Enter to pause: ")
         return _MEANINGS.get(typed.lower(), typed)
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from thena_cli._escape import one_line
 from thena_cli._exits import ExitCode
 from thena_cli._group import Commands
 from thena_cli._options import with_session
@@ -106,6 +105,8 @@ def main() -> None:
         error.show()
         sys.exit(ExitCode.USAGE)
     except click.ClickException as error:
+        from thena_cli._console import one_line
+
         click.echo(f"thena: {one_line(error.format_message())}", err=True)
         sys.exit(error.exit_code)
     except click.Abort:

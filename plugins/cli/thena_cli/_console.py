@@ -11,7 +11,16 @@ from contextlib import suppress
 
 import click
 
-from thena_cli._escape import harmless, one_line
+from thena_core import printable
+
+
+def harmless(text: str) -> str:
+    """For a terminal. Carriage returns are dropped, as most only come with a line's end."""
+    return printable(text.replace("\r", ""), keep="\n\t")
+
+
+def one_line(text: str) -> str:
+    return harmless(" ".join(filter(None, map(str.strip, text.splitlines()))))
 
 
 class Console:

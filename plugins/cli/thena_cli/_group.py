@@ -1,15 +1,18 @@
-"""Subcommands of other distributions, which stay unimported until they are needed."""
+"""Plugins and subcommands of other distributions, which stay unimported until they are needed."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-COMMANDS = "thena.commands"
+T = TypeVar("T")
+
+COMMANDS, AUTOMATIC = "thena.commands", "thena.auto"
+PLUGINS = ("thena", AUTOMATIC)
 
 
 def installed(*groups: str) -> dict[str, list[EntryPoint]]:
@@ -32,7 +35,7 @@ class BrokenEntryError(click.ClickException):
     """An entry point that cannot be used. The message is the cause."""
 
 
-def load(claims: list[EntryPoint], kind: type, called: str) -> object:
+def load(claims: list[EntryPoint], kind: type[T], called: str) -> T:
     if len(owners := sorted(set(map(owner, claims)))) > 1:
         raise BrokenEntryError(f"the name is claimed by {' and '.join(owners)}; uninstall one")
     try:
@@ -47,9 +50,7 @@ def load(claims: list[EntryPoint], kind: type, called: str) -> object:
 
 
 def load_command(claims: list[EntryPoint]) -> click.Command:
-    command = load(claims, click.Command, "a click command")
-    assert isinstance(command, click.Command)
-    return command
+    return load(claims, click.Command, "a click command")
 
 
 class Commands(click.Group):

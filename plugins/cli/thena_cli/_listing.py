@@ -12,19 +12,17 @@ from typing import Any
 import attrs
 
 from thena_cli import _group
-from thena_cli._console import Console
-from thena_cli._escape import one_line
+from thena_cli._console import Console, one_line
 from thena_cli._failures import no_step
 from thena_core import ConfigError, ConversionError, Thena, to_json
 
-_AUTOMATIC = "thena.auto"
 _SECRET = re.compile(r"^\w*(key|token|secret|password)|://\S*@", re.IGNORECASE)
 
 
 def print_plugins(*, as_json: bool) -> None:
     console = Console()  # First, since a plugin may print as it is imported.
-    off = dict.fromkeys(_group.installed(_AUTOMATIC), False)
-    plugins = [_plugin(claims, off) for claims in _group.installed("thena", _AUTOMATIC).values()]
+    off = dict.fromkeys(_group.installed(_group.AUTOMATIC), False)
+    plugins = [_plugin(claims, off) for claims in _group.installed(*_group.PLUGINS).values()]
     commands = list(map(_command, _group.installed(_group.COMMANDS).values()))
     if as_json:
         console.write(to_json({"plugins": plugins, "commands": commands}) + "\n")
@@ -41,10 +39,10 @@ def _origin(entry: EntryPoint) -> dict[str, Any]:
 
 
 def _plugin(claims: list[EntryPoint], off: dict[str, Any]) -> dict[str, Any]:
-    automatic = any(entry.group == _AUTOMATIC for entry in claims)
+    automatic = any(entry.group == _group.AUTOMATIC for entry in claims)
     facts = _origin(claims[0]) | {"automatic": automatic, "hooks": [], "settings": []}
     try:
-        cls: Any = _group.load(claims, type, "a class")
+        cls = _group.load(claims, type, "a class")
     except _group.BrokenEntryError as error:
         return facts | {"error": error.message}
     hooks = [name for name in dir(cls) if name.startswith("thena_")]

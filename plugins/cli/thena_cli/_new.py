@@ -15,7 +15,7 @@ from string import Template
 import click
 
 import thena_core
-from thena_cli._group import installed
+from thena_cli._group import PLUGINS, installed
 
 _TEMPLATES = Path(__file__).with_name("templates")
 # No longer, so that the lines that hold it stay within a formatter's width.
@@ -75,7 +75,7 @@ def _plugin_words(name: str) -> dict[str, str]:
     option, cls = "_".join(parts), "".join(map(str.capitalize, parts))
     arguments = {*inspect.signature(thena_core.Thena.run).parameters, "step", "max_threads"}
     module = f"thena_{option}"
-    if option in arguments or option in installed("thena", "thena.auto") or _is_installed(module):
+    if option in arguments or option in installed(*PLUGINS) or _is_installed(module):
         raise click.UsageError(f"Thena or a plugin has the name {option!r}. Choose another.")
     if keyword.iskeyword(cls) or cls in (*thena_core.__all__, "ScriptedProvider"):
         cls += "Plugin"

@@ -15,8 +15,7 @@ import click
 from thena_cli import _failures, _settings
 from thena_cli._answer import Answer
 from thena_cli._asking import Asker
-from thena_cli._console import Console
-from thena_cli._escape import harmless
+from thena_cli._console import Console, harmless
 from thena_cli._exits import ExitCode
 from thena_cli._interrupts import Interrupts
 from thena_cli._loop import Loop

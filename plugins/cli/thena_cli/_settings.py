@@ -26,12 +26,13 @@ class Setting(NamedTuple):
 
 def read_value(text: str) -> object:
     """JSON where nothing is lost by that, and otherwise the text: `007` and `1.10` stay text."""
+    bare = text.removeprefix("\ufeff").strip()  # As `$(cat FILE)` leaves a file from Windows.
     try:
-        value = json.loads(text.lower() if text.lower() in ("true", "false") else text)
+        value = json.loads(bare.lower() if bare.lower() in ("true", "false") else bare)
     except (ValueError, RecursionError):
         return text
     is_number = type(value) in (int, float)
-    return text if is_number and (str(value) != text or text[-1].isalpha()) else value
+    return text if is_number and (str(value) != bare or bare[-1].isalpha()) else value
 
 
 def read_answers(written: Iterable[str]) -> dict[str, object]:

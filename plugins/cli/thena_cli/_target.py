@@ -138,10 +138,10 @@ def _inside(outer: object) -> set[int]:
 
 
 def _parts(value: object) -> Iterable[object]:
-    if isinstance(value, Step | Tool):
-        return [
-            getattr(value, part, None) for part in ("steps", "tools", "function", "on_exhausted")
-        ]
+    if isinstance(value, Step):
+        return [*value.walk(), getattr(value, "tools", None), getattr(value, "function", None)]
+    if isinstance(value, Tool):
+        return [value.function]
     if isinstance(value, tuple | list | dict):
         return value.values() if isinstance(value, dict) else value
     if inspect.isfunction(value):
