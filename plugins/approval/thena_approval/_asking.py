@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import inspect
-import json
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -15,7 +14,7 @@ from typing import Any
 import attrs
 
 from thena_approval._callbacks import Callback, settled
-from thena_core import Context, Pending, to_json
+from thena_core import Context, Pending, printable, to_json
 
 
 @attrs.frozen(kw_only=True)
@@ -31,8 +30,7 @@ class Question(Pending):
 
     def __str__(self) -> str:
         # Escapes and invisible characters could make a call look like another.
-        spelt = (c if c.isprintable() else json.dumps(c)[1:-1] for c in to_json(self.arguments))
-        return f"{self.tool} {''.join(spelt)}"
+        return f"{self.tool} {printable(to_json(self.arguments), strict=True)}"
 
 
 def asker(ask: Callable[..., Any]) -> Callback:
