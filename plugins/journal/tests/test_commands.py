@@ -49,7 +49,7 @@ async def test_a_journal_elsewhere_and_an_app_that_must_be_named(database, shop)
     asks.__name__ = "a\x1b[2Jb"
     await run(asks, journal=database, run_id="r")
     listing = thena("runs", "--journal-env", "WHERE", WHERE=database)
-    assert ("a\\x1b[2Jb" in listing, "\x1b" in listing) == (True, False)
+    assert ("a\\u001b[2Jb" in listing, "\x1b" in listing) == (True, False)
     assert "Name the app" in thena("replay", "r", "--journal", database, code=2)
     said = thena("replay", "r", "shop.py", "--journal", database, code=1)
     assert said.startswith("shop differs: the record has the step")

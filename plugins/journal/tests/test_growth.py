@@ -77,6 +77,16 @@ async def test_storage_is_linear(build, large, journal):
     assert sizes[1] < 1.15 * sizes[0]
 
 
+async def test_an_agent_that_has_read_earlier_rounds_resumes_in_a_later_one(journal):
+    writer = agent("One.", "Two.", tool_call("ask"), "Three.", name="writer", tools=[ask])
+    editor = agent("Again.", "Again.", "Good.", name="editor")
+    flow = loop(writer, editor, until=lambda ctx: ctx.output == "Good.")
+    paused = await run(flow, journal=journal)
+    answers = {paused.pending[0].id: "Yes."}
+    result = await run(flow, journal=journal, run_id=paused.run_id, answers=answers)
+    assert (result.output, result.usage.chat_calls) == ("Good.", 7)
+
+
 async def test_with_other_plugins_on_a_resumed_run_is_one_that_never_paused(journal, tmp_path):
     async def embed(texts):
         return [[1.0, len(text)] for text in texts]

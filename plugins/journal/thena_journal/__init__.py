@@ -1,4 +1,8 @@
-"""Records runs, so that they can be resumed, answered hours later, and replayed."""
+"""Records runs, so that they can be resumed, answered hours later, and replayed.
+
+To read it, start with `_record.py`, which is what is stored. `_hooks.py` then puts each node
+through `_session.py`, which restores it or else runs and records it.
+"""
 
 from thena_journal._errors import JournalError, MismatchError
 from thena_journal._export import export

@@ -36,12 +36,15 @@ def of_step(ctx: Context, parents_prompt: object, codec: Codec) -> dict[str, Any
 
 
 class Conversation:
-    """Describes the model calls under one node, at the cost of only what is new in each."""
+    """Describes the model calls under one node, at the cost of only what is new in each.
 
-    def __init__(self, *, is_agent: bool) -> None:
+    `earlier` is that of the same step's last node, which in a loop has read most of the history.
+    """
+
+    def __init__(self, earlier: Conversation | None, *, is_agent: bool) -> None:
         self._is_agent = is_agent
-        self._messages: tuple[Message, ...] = ()
-        self._hash = hashlib.sha256()
+        self._messages: tuple[Message, ...] = earlier._messages if earlier else ()
+        self._hash: hashlib._Hash = earlier._hash.copy() if earlier else hashlib.sha256()
 
     def asked(self, request: Request) -> dict[str, Any]:
         messages = request.messages

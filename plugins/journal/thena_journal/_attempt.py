@@ -14,8 +14,8 @@ import attrs
 from thena_core import ConfigError, Context, ConversionError, NextStep, Pending, Thena, to_json
 from thena_journal._beginning import beginning_of, check_answers, check_beginning, restore_beginning
 from thena_journal._errors import JournalError
+from thena_journal._hooks import Running
 from thena_journal._record import Record, check_run_id
-from thena_journal._recording import Running
 from thena_journal._session import Session
 from thena_journal._storage.database import NewRun, encode
 from thena_journal._storage.store import RunLog, Store

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import click
 
 from thena_cli import ExitCode, Session, with_session
-from thena_core import ConfigError, Request, Thena, ThenaError, to_json
+from thena_core import ConfigError, Request, Thena, ThenaError, printable, to_json
 from thena_journal._errors import MismatchError
 from thena_journal._export import export
 from thena_journal._plugin import Journal
@@ -34,7 +34,7 @@ def _with_journal(command: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return command(*session, journal=Journal(journal) if journal else None, **given)
         except ThenaError as error:
-            raise click.ClickException(_inert(str(error))) from None
+            raise click.ClickException(str(error)) from None
 
     return callback
 
@@ -46,10 +46,6 @@ def _existing(journal: Journal | None) -> Journal:
             f"There is no journal at {journal.database}. Run with journal=True, or pass --journal."
         )
     return journal
-
-
-def _inert(text: str) -> str:
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 @click.group(invoke_without_command=True)
@@ -65,14 +61,14 @@ def runs(journal: Journal | None, status: str | None, limit: int, as_json: bool)
         return
     found = _existing(journal).runs(status=status, limit=limit)
     if as_json:
-        click.echo(_inert(to_json(found)) if os.isatty(1) else to_json(found))
+        click.echo(printable(to_json(found)))
         return
     width = max((len(each.id) for each in found), default=0)
     for each in found:
         changed = f"{each.updated.astimezone():%Y-%m-%d %H:%M:%S}"
-        click.echo(_inert(f"{each.id:{width}}  {changed}  {each.status:11}  {each.name}"))
+        click.echo(printable(f"{each.id:{width}}  {changed}  {each.status:11}  {each.name}"))
         for question in each.pending:
-            click.echo(_inert(f"  waits for {question.id}"))
+            click.echo(printable(f"  waits for {question.id}"))
 
 
 @runs.command()
@@ -83,7 +79,7 @@ def show(journal: Journal | None, run_id: str) -> None:
     root = Record(_existing(journal).entries(run_id)).root
     for noted in root.walk() if root else ():
         ended = noted.end and ("failed" if "error" in noted.end else "done")
-        click.echo(_inert(f"{ended or 'unfinished':10}  {noted.kind:8}  {noted.id}"))
+        click.echo(printable(f"{ended or 'unfinished':10}  {noted.kind:8}  {noted.id}"))
 
 
 @runs.command()
@@ -143,7 +139,7 @@ def replay(
         ending = "" if result.status == "done" else f" It is {result.status}: {result.reason}."
         differs_at, said = None, f"The run {run_id} is as it was recorded.{ending}"
     verdict = {"run_id": run_id, "differs_at": differs_at, "message": said}
-    session.write(f"{to_json(verdict) if session.as_json else _inert(said)}\n")
+    session.write((to_json(verdict) if session.as_json else printable(said, keep="\n")) + "\n")
     return ExitCode.FAILED if differs_at else ExitCode.DONE
 
 

@@ -28,6 +28,7 @@ class Place:
     slots: int = 0
     is_past_guards: bool = False
     failures: dict[int, Exception] = attrs.Factory(dict)
+    conversation: Conversation | None = None
 
     def take_over(self) -> None:
         """What changes from now on is this node's doing."""
@@ -64,10 +65,6 @@ class Place:
             self.parent.failures[self.noted.slot] = error
         own = [at for at, each in self.failures.items() if each is error or each is error.__cause__]
         return own[-1] if own and own[-1] + 1 < self.slots else None
-
-    @cached_property
-    def conversation(self) -> Conversation:
-        return Conversation(is_agent=self.noted.kind == "agent")
 
     def next_slot(self, inline: bool) -> int | None:
         """`None` for a child whose turn is a matter of timing, such as one in a step's own task.

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import attrs
 
 from thena_core import ConfigError, Context, NextStep, Pending, convert
+from thena_journal._hooks import Running, SessionHooks
 from thena_journal._record import Entry, check_run_id
-from thena_journal._recording import Recording, Running
 from thena_journal._storage.locations import location_of, shown
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class RunInfo:
 
 
 @attrs.frozen(eq=False, repr=False)
-class Journal(Recording):
+class Journal(SessionHooks):
     """Records each run, so that running with a known `run_id` resumes it.
 
     `database` is the path of an SQLite file, or a PostgreSQL URL. The methods block.

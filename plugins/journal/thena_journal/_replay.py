@@ -20,11 +20,11 @@ from thena_journal._asked import comparable
 from thena_journal._beginning import restore_beginning
 from thena_journal._errors import mismatch
 from thena_journal._export import read_export
+from thena_journal._hooks import Running, SessionHooks
 from thena_journal._masking import masked
 from thena_journal._places import Place
 from thena_journal._plugin import Journal
 from thena_journal._record import Entry, Noted, Record, name_in, with_whole_texts
-from thena_journal._recording import Recording, Running
 from thena_journal._session import Session, Work
 from thena_journal._values.codec import Codec
 
@@ -42,7 +42,7 @@ _MAX_DIFF_LINES, _WIDTH = 40, 100
 
 
 @attrs.frozen(eq=False)
-class Replay(Recording):
+class Replay(SessionHooks):
     """A run with this plugin follows a record, and fails at the first place where it differs.
 
     `source` is a file that `export` wrote, or a journal with the `run_id` to follow.

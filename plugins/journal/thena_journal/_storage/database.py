@@ -17,7 +17,7 @@ import sqlalchemy as sa
 from thena_core import ConfigError
 from thena_journal._errors import JournalError
 from thena_journal._record import Entry
-from thena_journal._storage.forks import keep_from_children
+from thena_journal._storage.child_processes import keep_from_children
 from thena_journal._storage.holders import Holders, InAFile, InPostgres
 from thena_journal._storage.locations import parsed, shown
 

@@ -139,11 +139,8 @@ class RunLog:
         self.may_hold = self.held = self.released = False
 
     def begin(self, claim: Claim) -> None:
-        self.entries, self.held, self.released = (
-            entries_in(claim.bodies),
-            claim.held,
-            not claim.held,
-        )
+        self.entries = entries_in(claim.bodies)
+        self.held, self.released = claim.held, not claim.held
         self._sent = len(claim.bodies) + 1
 
     def add(self, entry: Entry) -> None:

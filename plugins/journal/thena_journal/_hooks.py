@@ -26,6 +26,7 @@ from thena_core import (
 )
 from thena_journal import _asked
 from thena_journal._owners import changing_at_any_moment
+from thena_journal._places import Place
 from thena_journal._record import Entry
 from thena_journal._session import Session
 
@@ -34,12 +35,12 @@ from thena_journal._session import Session
 class Running:
     """A run has one session, which belongs to the outermost plugin that wants one."""
 
-    plugin: Recording | None = None
+    plugin: SessionHooks | None = None
     session: Session | None = None
     tools_starting: int = 0
 
 
-class Recording:
+class SessionHooks:
     """What `Journal` and `Replay` have in common."""
 
     __slots__ = ()
@@ -77,7 +78,7 @@ class Recording:
     @hookimpl
     async def thena_chat(self, ctx: Context, request: Request, call_next: NextChat) -> Reply:
         if (session := self._session(ctx)) and (parent := session.parent_of(ctx)):
-            asked = parent.conversation.asked(request)
+            asked = _conversation(ctx, parent).asked(request)
             reply: Reply = await session.attend(ctx, asked, partial(call_next, request))
             return reply
         return await call_next(request)
@@ -139,6 +140,15 @@ class Recording:
                 session.add(ctx, {**flight, "is": False})
                 await session.commit(ctx)
             raise
+
+
+def _conversation(ctx: Context, place: Place) -> _asked.Conversation:
+    if place.conversation is None:
+        latest = ctx.local(_conversation, dict[tuple[str, str], _asked.Conversation])
+        step = place.noted.kind, place.noted.name
+        is_agent = place.noted.kind == "agent"
+        place.conversation = latest[step] = _asked.Conversation(latest.get(step), is_agent=is_agent)
+    return place.conversation
 
 
 async def _announce(ctx: Context, session: Session, flight: Entry) -> None:
