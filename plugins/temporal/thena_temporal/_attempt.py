@@ -18,7 +18,7 @@ from thena_temporal import _payloads as payloads
 from thena_temporal._escort import HANDED_OVER, Escort
 from thena_temporal._heartbeats import Heartbeat
 from thena_temporal._payloads import Job, Outcome
-from thena_temporal._reports import Reporter, can_pass
+from thena_temporal._reports import Reporter, is_transient
 
 
 class Attempt:
@@ -28,7 +28,7 @@ class Attempt:
         self._app, self._make_data, self._job = app, make_data, job
         self._escort, self._reporter = Escort(asked), Reporter(app.redact, job["with_state"])
         self._run: Run[Any] | None = None
-        self._can_pass = False
+        self._is_transient = False
 
     async def perform(self, heartbeats: asyncio.AbstractEventLoop, grace: float) -> Outcome:
         """Only a failure that is worth another attempt is raised."""
@@ -47,15 +47,13 @@ class Attempt:
         finally:
             beating.cancel()
             leaving.cancel()
-        outcome = Outcome(version=payloads.VERSION, status="cancelled", reason="cancelled")
-        if not work.cancelled():
-            outcome = work.result()
+        outcome = payloads.ended("cancelled", "cancelled") if work.cancelled() else work.result()
         was_cut = outcome["status"] == "cancelled" and not heartbeat.is_cancelled
         if outcome["status"] == "moved" or (was_cut and self._escort.is_leaving):
-            return Outcome(version=payloads.VERSION, status="moved", reason=HANDED_OVER)
+            return payloads.ended("moved", HANDED_OVER)
         if was_cut:
             outcome = payloads.failed("CancelledError", "Something on the worker cut the run.")
-        if was_cut or self._can_pass:
+        if was_cut or self._is_transient:
             failure = outcome["failure"]
             raise ApplicationError(failure["message"], outcome, type=failure["kinds"][0])
         await heartbeat.deliver_if_late(outcome)
@@ -75,7 +73,7 @@ class Attempt:
         try:
             result = await self._result()
             if (result.status, result.reason) == ("stopped", HANDED_OVER):
-                return Outcome(version=payloads.VERSION, status="moved", reason=HANDED_OVER)
+                return payloads.ended("moved", HANDED_OVER)
             return self._reporter.of_result(result)
         except asyncio.CancelledError:
             raise
@@ -102,11 +100,9 @@ class Attempt:
 
     def _failure(self, error: BaseException, result: Result[Any] | None) -> Outcome:
         outcome = self._reporter.of_error(error, result)
-        self._can_pass = can_pass(error)
-        if self._can_pass or not (rejected := self._escort.rejected_by(error)):
+        self._is_transient = is_transient(error)
+        if self._is_transient or not (rejected := self._escort.rejected_by(error)):
             return outcome
         why = f"{outcome['reason']}: {outcome['failure']['message']}"
         reason = f"The answer to {rejected[0]!r} was rejected. {why}"
-        return Outcome(
-            version=payloads.VERSION, status="rejected", reason=reason, rejected=rejected
-        )
+        return payloads.ended("rejected", reason) | {"rejected": rejected}

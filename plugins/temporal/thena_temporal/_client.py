@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, TypedDict, Unpack
 
@@ -114,9 +114,8 @@ class Runs:
         try:
             await self._launch(job, again=False)
         except WorkflowAlreadyStartedError:
-            known = await self._job(
-                await anext(self._handle(run_id).fetch_history_events()), run_id
-            )
+            first = await anext(self._handle(run_id).fetch_history_events())
+            known = await self._job(first, run_id)
             if known["digest"] != job["digest"]:
                 error = MismatchError(
                     f"The run {run_id!r} began with another app, prompt, state or data_ref. "
@@ -133,7 +132,7 @@ class Runs:
 
         The output is plain JSON data, unless `output` names its type.
         """
-        async with _known(run_id):
+        with _known(run_id):
             outcome = await self._outcome(run_id)
         return result_of(run_id, outcome, output or Any)
 
@@ -155,7 +154,7 @@ class Runs:
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
-            async with _known(run_id):
+            with _known(run_id):
                 outcome = await self._outcome(run_id)
             if unknown_among(written, outcome.get("answered", [])):
                 problem = f"is {outcome['status']}, and takes no more answers"
@@ -163,7 +162,7 @@ class Runs:
 
     async def cancel(self, run_id: str) -> None:
         """Ask the run to end, also if it is paused. `result` says how it did."""
-        async with _known(run_id):
+        with _known(run_id):
             await self._handle(run_id).cancel()
 
     def _handle(self, run_id: str, execution: str | None = None) -> Handle:
@@ -235,8 +234,8 @@ def _check_name(what: str, name: object) -> None:
         raise ConfigError(f"{what} is a name: printable text of 1 to {_MAX_NAME} characters.")
 
 
-@asynccontextmanager
-async def _known(run_id: str) -> AsyncIterator[None]:
+@contextmanager
+def _known(run_id: str) -> Iterator[None]:
     try:
         yield
     except RPCError as error:

@@ -78,10 +78,13 @@ def other_version(payload: Mapping[str, Any]) -> str | None:
     )
 
 
+def ended(status: str, reason: str | None) -> Outcome:
+    return Outcome(version=VERSION, status=status, reason=reason)
+
+
 def failed(kind: str, message: str) -> Outcome:
     """For a message of our own, which needs no masking."""
-    failure = Failure(kinds=[kind], message=message)
-    return Outcome(version=VERSION, status="failed", reason=kind, failure=failure)
+    return {**ended("failed", kind), "failure": Failure(kinds=[kind], message=message)}
 
 
 def size(payload: object) -> int:

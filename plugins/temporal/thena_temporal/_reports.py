@@ -15,7 +15,7 @@ import attrs
 
 from thena_core import ConfigError, ProviderError, Result, ThenaError, to_json
 from thena_journal import JournalError, MismatchError
-from thena_temporal._payloads import MAX_BYTES, VERSION, Failure, Outcome, Question, size
+from thena_temporal._payloads import MAX_BYTES, Failure, Outcome, Question, ended, size
 
 _MAX_MESSAGE = 2000
 _MAX_FRAMES = 8
@@ -25,7 +25,7 @@ _WORD = re.compile(r"[A-Za-z_-]+")
 _SCALARS = (str, bytes, int, float, type(None))
 
 
-def can_pass(error: BaseException) -> bool:
+def is_transient(error: BaseException) -> bool:
     return isinstance(error, JournalError) or (isinstance(error, ProviderError) and error.retryable)
 
 
@@ -36,9 +36,7 @@ class Reporter:
     data: object = None
 
     def of_result(self, result: Result[Any]) -> Outcome:
-        outcome = Outcome(
-            version=VERSION, status=result.status, reason=result.reason, usage=to_json(result.usage)
-        )
+        outcome = ended(result.status, result.reason) | {"usage": to_json(result.usage)}
         if result.status in ("stopped", "failed"):
             outcome["reason"] = self.masked(result.reason or "")
         if result.status in ("done", "stopped"):
@@ -79,7 +77,7 @@ class Reporter:
             failure["fields"] = {"status": error.status, "retryable": error.retryable}
         elif isinstance(error, MismatchError):
             failure["fields"] = {"node": getattr(error, "node", "")}
-        outcome = Outcome(version=VERSION, status="failed", reason=None)
+        outcome = ended("failed", None)
         if result:
             outcome = self.of_result(attrs.evolve(result, status="failed", pending=()))
         return outcome | {"reason": type(error).__name__, "failure": failure}

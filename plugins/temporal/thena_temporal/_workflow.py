@@ -138,7 +138,7 @@ def _is_cancelled() -> bool:
 
 
 def _cancelled(last: Outcome | None) -> Outcome:
-    ending = Outcome(version=payloads.VERSION, status="cancelled", reason="cancelled")
+    ending = payloads.ended("cancelled", "cancelled")
     return (last or ending) | ending | {"questions": []}
 
 
