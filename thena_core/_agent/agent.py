@@ -12,7 +12,7 @@ from typing_extensions import TypeForm, TypeVar
 from thena_core._agent.instructions import MarkdownFile, check_text
 from thena_core._agent.output import TypedOutput
 from thena_core._agent.turns import Turns
-from thena_core._calls.chat import check_provider
+from thena_core._calls.providers import check_provider
 from thena_core._calls.tool_calls import ends_the_run
 from thena_core._calls.tools import Tool, as_tool, by_name
 from thena_core._convert.values import convert

@@ -14,7 +14,7 @@ from typing_extensions import TypeVar
 from thena_core._agent.agent import ProviderLike
 from thena_core._app.homes import Home, Homes
 from thena_core._app.run import Run
-from thena_core._calls.chat import check_provider
+from thena_core._calls.providers import check_provider
 from thena_core._errors import ConfigError, require_positive
 from thena_core._plugins.scopes import PluginSet, enter
 from thena_core._runtime.execution import Branch, Execution

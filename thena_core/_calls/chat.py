@@ -2,64 +2,26 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from thena_core._calls.reply_text import Speech, rescue_calls, split_reasoning
-from thena_core._convert.values import to_json
+from thena_core._calls.prompt_changes import last_sent, what_is_new
+from thena_core._calls.reply_text import rescue_calls, split_reasoning
+from thena_core._calls.speech import Speech
 from thena_core._errors import ConfigError
-from thena_core._plugins.dispatch import around, settle
-from thena_core._runtime.execution import Sent
-from thena_core._runtime.masking import Fixed
+from thena_core._plugins.dispatch import around
 from thena_core._types.messages import Message, ToolCall, copy_with
-from thena_core._types.provider import Provider, Reply, Request, ToolSpec, ignore_retry
+from thena_core._types.provider import Provider, Reply, Request, ignore_retry
 from thena_core._types.usage import Usage, amounts_of
 
 if TYPE_CHECKING:
     from thena_core._steps.context import Context
 
 _prompt_of = attrgetter("messages", "tools")
-_NOTHING_SENT = Sent("", None, (), ())
 _CUT_SHORT = "The reply reached its token limit (max_tokens) and this call was cut short."
-
-
-def check_provider(provider: object) -> None:
-    if isinstance(provider, str):
-        if not all(provider.partition(":")):
-            raise ConfigError(
-                f'The provider {provider!r} must be "plugin:model", such as "ollama:qwen3".'
-            )
-    elif isinstance(provider, type) or not (_is_provider(provider) or callable(provider)):
-        raise ConfigError(
-            'A provider is "plugin:model", a function of the context, or an object with name, '
-            f"model and chat. Got {getattr(provider, '__name__', type(provider).__name__)}."
-        )
-
-
-def _is_provider(value: object) -> bool:
-    return hasattr(value, "chat") and hasattr(value, "model") and hasattr(value, "name")
-
-
-async def resolve_provider(ctx: Context, provider: Any) -> Provider:
-    if callable(provider) and not _is_provider(provider):
-        function = provider
-        # Parallel branches may ask at the same moment, and the function is called once a run.
-        lock, made = ctx.local((id(function), "provider"), lambda: (asyncio.Lock(), [function]))
-        async with lock:
-            if len(made) == 1:
-                made.append(await settle(function(ctx)))
-        provider = made[1]
-    if isinstance(provider, str):
-        check_provider(provider)
-        provider = await ctx._run.plugins.provider(provider, ctx._hooks, ctx.resources)
-    if not _is_provider(provider):
-        raise ConfigError(f"Expected a provider, and got a {type(provider).__name__}.")
-    found: Provider = provider
-    return found
 
 
 class Chat:
@@ -98,10 +60,7 @@ class Chat:
         ctx = self._ctx
         ctx._run.checkpoint()
         if ctx._watched:
-            # After a prompt that a hook trimmed, the whole history would be new on every turn.
-            shown = ctx._mask and not (ctx._hooks.chat and self._last_sent().by_hook)
-            content, plain = self._what_is_new(request) if shown else ({}, {})
-            ctx._begin(content, plain)
+            self._begin(request)
         try:
             reply = await (self._hooked(request) if ctx._hooks.chat else self._call(request))
             if reply.message.tool_calls:
@@ -120,6 +79,19 @@ class Chat:
             ctx._end({"reply": reply.message}, "done", plain)
         return reply
 
+    def _begin(self, request: Request) -> None:
+        ctx, before = self._ctx, last_sent(self._ctx)
+        # After a prompt that a hook trimmed, the whole history would be new on every turn.
+        if not ctx._mask or (ctx._hooks.chat and before.by_hook):
+            ctx._begin()
+        else:
+            self._shown = _prompt_of(request)
+            ctx._begin(*what_is_new(ctx, request, before))
+
+    def _note_prompt(self, request: Request, *, by_hook: bool) -> None:
+        self._shown = _prompt_of(request)
+        self._ctx._emit("note", *what_is_new(self._ctx, request, last_sent(self._ctx), by_hook))
+
     async def _hooked(self, asked: Request) -> Reply:
         ctx, called = self._ctx, False
 
@@ -131,8 +103,7 @@ class Chat:
             called = True
             if ctx._watched and ctx._mask and _prompt_of(request) != self._shown:
                 # Observers are owed the prompt that the model saw.
-                by_hook = _prompt_of(request) != _prompt_of(asked)
-                ctx._emit("note", *self._what_is_new(request, by_hook))
+                self._note_prompt(request, by_hook=_prompt_of(request) != _prompt_of(asked))
             # Hooks see the ids, but only the reply that they return may keep them.
             reply = _with_ids(await self._call(request), ctx._run.call_ids)
             ctx._run.call_ids.difference_update(each.id for each in reply.message.tool_calls)
@@ -143,7 +114,7 @@ class Chat:
         finally:
             ctx._subject = ()  # The request refers back to this node.
         if ctx._watched and ctx._mask and not self._shown:
-            ctx._emit("note", *self._what_is_new(asked))
+            self._note_prompt(asked, by_hook=False)
         if not isinstance(reply, Reply):
             raise ConfigError(
                 f"A thena_chat hook returned a {type(reply).__name__}. "
@@ -175,43 +146,6 @@ class Chat:
             return reply
         model, finish = reply.model or provider.model, reply.finish_reason
         return Reply(message=message, finish_reason=finish, usage=usage, model=model)
-
-    def _last_sent(self) -> Sent:
-        """The last request of the same parent, or else of the nearest one with the same name."""
-        ctx, parent = self._ctx, self._ctx.node.parent
-        assert parent is not None
-        sent, name = ctx._run.sent, f"#{parent.name}"
-        return sent.get(parent.id) or ctx._branch.recall(name) or sent.get(name) or _NOTHING_SENT
-
-    def _what_is_new(
-        self, request: Request, by_hook: bool = False
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The request as a change to an earlier one, so that a trace does not grow as a square."""
-        ctx, messages, before = self._ctx, request.messages, self._last_sent()
-        system = messages[0].text if messages and messages[0].role == "system" else None
-        messages = messages if system is None else messages[1:]
-        now, parent = Sent(ctx.node.id, system, messages, request.tools, by_hook), ctx.node.parent
-        assert parent is not None
-        name = f"#{parent.name}"
-        ctx._run.sent[parent.id] = ctx._run.sent[name] = ctx._branch.memo[name] = now
-        self._shown = _prompt_of(request)
-        kept = len(before.messages)
-        if messages[:kept] != before.messages:
-            pairs = zip(messages, before.messages, strict=False)
-            kept = next((at for at, (a, b) in enumerate(pairs) if a != b), len(messages))
-        content: dict[str, Any] = {"messages": list(messages[kept:])}
-        plain: dict[str, Any] = {"base": before.node_id or None, "kept": kept}
-        if system != before.system:
-            content["system"] = system
-        if now.tools != before.tools:
-            plain["tools"] = [tool.name for tool in now.tools]
-            specs = ", ".join([tool.translated(_written) for tool in now.tools])
-            content["tool_specs"] = Fixed(f"[{specs}]")
-        return content, plain
-
-
-def _written(tool: ToolSpec) -> str:
-    return to_json(attrs.asdict(tool, recurse=False))
 
 
 def _understood(reply: Reply, request: Request) -> Message:

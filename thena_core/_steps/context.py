@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, overload
 import attrs
 from typing_extensions import TypeVar
 
-from thena_core._calls.chat import Chat, resolve_provider
+from thena_core._calls.chat import Chat
+from thena_core._calls.providers import resolve_provider
 from thena_core._calls.tools import Tool
 from thena_core._convert.values import copy_json, to_json
 from thena_core._errors import ConfigError, Paused, Stopped
