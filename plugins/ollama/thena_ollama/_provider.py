@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import attrs
 
-from thena_core import ConfigError, ProviderError, Reply, Request, Resources
+from thena_core import ProviderError, Reply, Request, Resources
 from thena_http import HttpError, HttpProvider, embed_in_batches
 from thena_ollama._schema import Json
 from thena_ollama._wire import ReplyReader, chat_body, sampling_fields
@@ -31,10 +31,7 @@ class Ollama(HttpProvider):
         if any(type(each.content) is not str and each.images for each in request.messages):
             await self._require_vision(request.resources)
         reader = partial(ReplyReader, request.on_text, origin)
-        reply: Reply = await self._post(
-            "api/chat", body, request.resources, reader=reader, on_retry=request.on_retry
-        )
-        return reply
+        return await self.ask("api/chat", body, request, reader)
 
     async def embed(self, texts: Sequence[str], resources: Resources) -> list[list[float]]:
         body = self._body(truncate=False) | (
@@ -42,14 +39,17 @@ class Ollama(HttpProvider):
         )
 
         async def embed_batch(batch: list[str]) -> list[Any]:
-            answer = await self._post("api/embed", body | {"input": batch}, resources)
+            try:
+                answer = await self.client.post("api/embed", body | {"input": batch}, resources)
+            except HttpError as error:
+                self.advise(error)
+                raise
             return answer.get("embeddings") or []
 
         return await embed_in_batches(texts, embed_batch)
 
     def _body(self, **fields: object) -> Json:
-        if not self.model:
-            raise ConfigError('Name a model: Ollama("MODEL"), or provider="ollama:MODEL".')
+        self.check_settings()
         fields |= {"model": self.model, "keep_alive": self.keep_alive}
         return {name: value for name, value in fields.items() if value is not None}
 
@@ -62,21 +62,15 @@ class Ollama(HttpProvider):
             shown: Json = await self.client.post("api/show", {"model": self.model}, resources)
         except HttpError as error:
             if error.retryable:
-                self._advise(error)
+                self.advise(error)
                 raise
             return  # A gateway may serve chat alone, and the chat call names any real fault.
         if "vision" not in shown.get("capabilities", ["vision"]):
             raise ProviderError(f"{self.model} cannot see images. Choose a model with vision.")
         seeing.add((self.client.address, self.model))
 
-    async def _post(self, path: str, body: Json, resources: Resources, **options: Any) -> Any:
-        try:
-            return await self.client.post(path, body, resources, **options)
-        except HttpError as error:
-            self._advise(error)
-            raise
-
-    def _advise(self, error: HttpError) -> None:
+    def advise(self, error: HttpError) -> None:
+        super().advise(error)
         said = str(error)
         if error.code == "unreachable":
             error.advise("Start Ollama with `ollama serve`, or correct base_url.")
