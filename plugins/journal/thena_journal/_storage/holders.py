@@ -39,7 +39,7 @@ class InAFile:
     """The lock is a second SQLite file: that works on every system."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._folder = path, path.with_name(f"{path.name}-holders")
+        self._folder = path.with_name(f"{path.name}-holders")
         self._kept: tuple[sqlite3.Connection, Path] | None = None
         self.engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(path)),
