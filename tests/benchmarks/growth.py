@@ -1,156 +1,65 @@
 """CPU for ten times the work, as a multiple of the usual. Above 10 grows faster than its job.
 
-The model is in this process and costs nothing, so that no fixed cost hides Thena's own.
+Up to the floor's row the model is in this process and costs nothing, so that no fixed cost hides
+Thena's own. From there on each turn sends the whole history to `server.py`: hold those rows
+against the floor's. The CPU of servers is never counted.
 """
 
 import argparse
 import asyncio
-import os
+import contextlib
+import subprocess
+import sys
 import tempfile
-import time
-from typing import NamedTuple
+import warnings
+from pathlib import Path
 
-from floor import make_tools
-from opentelemetry.sdk.trace import TracerProvider
+from growth_jobs import JOBS
+from growth_set_ups import set_ups
 
-from thena_core import Agent, Message, Reply, State, Thena, ToolCall, Usage, hookimpl, loop
-
-USED = Usage(chat_calls=1, input_tokens=100, output_tokens=10)
-PROSE = "The parcel left the depot on Monday, and should arrive soon. "
+ENOUGH_SECONDS = 1  # A slow run is steadier, and gets fewer rounds.
 
 
-class Model:
-    """Calls `calls` tools on each of `turns` turns, and then says `words` words."""
-
-    name = model = "model"
-
-    def __init__(self, turns=0, calls=1, words=1):
-        self._turns, self._calls, self._words = turns, calls, words
-
-    async def chat(self, request):
-        turn = request.memo[self] = request.memo.get(self, 0) + 1
-        if turn <= self._turns:
-            calls = [ToolCall(name="lookup0", arguments={"key": "k"})] * self._calls
-            return Reply(message=Message(role="assistant", tool_calls=calls), usage=USED)
-        for _ in range(self._words if request.on_text else 0):
-            request.on_text("word ")
-        return Reply(message=Message(role="assistant", content="word " * self._words), usage=USED)
+async def least_seconds(set_up, job, rounds):
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        async with set_up(job) as once:
+            for _ in range(job.earlier_runs or 1):  # At least one, to warm up.
+                await once()
+            times = []
+            while len(times) < rounds and sum(times) < ENOUGH_SECONDS:
+                times.append(await once())
+            return min(times)
 
 
-class PassingOn:
-    @hookimpl
-    async def thena_chat(self, request, call_next):
-        return await call_next(request)
+async def cell(set_up, left_out, make, arguments):
+    if any(getattr(make(1), field) for field in left_out):
+        return ""
+    usual, large = [await least_seconds(set_up, make(n), arguments.rounds) for n in (1, 10)]
+    return f"{large / usual:.1f}" + (f" of {usual * 1000:.1f} ms" if arguments.times else "")
 
 
-class Work(NamedTuple):
-    step: object
-    state: State | None = None
-    plugins: tuple = ()
+async def print_table(url, arguments):
+    jobs = {name: make for name, make in JOBS.items() if arguments.job in name}
+    print(f"| set-up | {' | '.join(jobs)} |\n|{' --- |' * (len(jobs) + 1)}")
+    for name, (set_up, *left_out) in set_ups(url, arguments.temporal).items():
+        if arguments.only in name:
+            cells = [await cell(set_up, left_out, make, arguments) for make in jobs.values()]
+            print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
-def agent(*model, tools=8, result="found", name="agent"):
-    return Agent(name, provider=Model(*model), tools=make_tools(tools, result), max_turns=10**4)
-
-
-def branches(count):
-    item = agent(1)
-
-    async def fan_out(ctx):
-        return (await ctx.map(item, map(str, range(count))))[-1]
-
-    return fan_out
-
-
-def rounds(count):
-    def is_last(ctx):
-        return len(ctx.state.history) > 2 * count
-
-    return loop(agent(name="writer"), agent(name="editor"), until=is_last, max_iterations=count)
-
-
-def blocking(count):
-    def lookup0(key: str) -> str:
-        return "found"
-
-    return Agent("agent", provider=Model(1, count), tools=[lookup0])
-
-
-def history(count):
-    roles = ["user", "assistant"] * (count // 2)
-    return State([Message(role=role, content=f"{n} {PROSE}") for n, role in enumerate(roles)])
-
-
-WORK = {
-    "60 turns": lambda times: Work(agent(60 * times)),
-    "80 tools": lambda times: Work(agent(5, tools=80 * times)),
-    "100 KB results": lambda times: Work(agent(5, result=PROSE * 1640 * times)),
-    "100 branches": lambda times: Work(branches(100 * times)),
-    "30 rounds": lambda times: Work(rounds(30 * times)),
-    "50 blocking calls": lambda times: Work(blocking(50 * times)),
-    "200 stored messages": lambda times: Work(agent(5), history(200 * times)),
-    "2,000 tokens": lambda times: Work(agent(0, 1, 2000 * times)),
-    "5 plugins": lambda times: Work(agent(5), None, [PassingOn() for _ in range(5 * times)]),
-}
-
-
-def set_ups(folder, nowhere):
-    return {
-        "run": {},
-        "start": {},
-        "run_sync": {},
-        "budget": {"budget": {"max_tokens": 10**9, "max_seconds": 600}},
-        "log": {"log": {"stream": nowhere}},
-        "report": {"report": {"dir": folder}},
-        "live": {"live": {"port": 0, "announce": False}},
-        "otel": {"otel": {"tracer_provider": TracerProvider(), "content": True}},
-        "window": {"window": {"max_tokens": 20_000}},
-        "fallback": {"fallback": Model()},
-        "approval": {"approval": {"tools": lambda call: True, "ask": approve}},
-        "journal": {"journal": f"{folder}/journal.db"},
-    }
-
-
-async def approve(question):
-    return True
-
-
-async def least_seconds(way, options, work, rounds):
-    times = []
-    async with Thena(work.step, plugins=work.plugins, **options) as app:
-        for _ in range(rounds + 1):
-            before = time.process_time()
-            if way == "start":
-                running = app.start("go", state=work.state)
-                assert [event async for event in running.events()]
-                result = await running
-            elif way == "run_sync":
-                result = app.run_sync("go", state=work.state)
-            else:
-                result = await app.run("go", state=work.state)
-            times.append(time.process_time() - before)
-            assert result.output.startswith("word")
-    return min(times[1:])  # The first warms up.
-
-
-async def main():
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="part of a set-up's name")
+    parser.add_argument("--job", default="", help="part of a column's heading")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--times", action="store_true", help="also show the usual size's CPU")
+    parser.add_argument("--temporal", metavar="ADDRESS", help="adds a row through that server")
     arguments = parser.parse_args()
-    print(f"| set-up | {' | '.join(WORK)} |\n|{' --- |' * (len(WORK) + 1)}")
-    with tempfile.TemporaryDirectory() as folder, open(os.devnull, "w") as nowhere:
-        for way, options in set_ups(folder, nowhere).items():
-            if arguments.only in way:
-                cells = []
-                for make in WORK.values():
-                    usual, large = [
-                        await least_seconds(way, options, make(times), arguments.rounds)
-                        for times in (1, 10)
-                    ]
-                    cells.append(f"{large / usual:.1f}")
-                print(f"| {way} | {' | '.join(cells)} |", flush=True)
+    warnings.filterwarnings("ignore", "Sending a large body")  # The floor does.
+    command = [sys.executable, Path(__file__).with_name("server.py")]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        asyncio.run(print_table(f"http://127.0.0.1:{int(server.stdout.readline())}", arguments))
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    main()

@@ -12,9 +12,11 @@ import tempfile
 import time
 from functools import partial
 
+import attrs
 import server
 from compare import WORK
 from floor import INSTRUCTIONS, make_tools
+from growth_set_ups import approve, embed, mcp_option
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import TracerProvider
@@ -30,12 +32,8 @@ SIZES = {
 WAYS = ("run", "start", "run_sync")
 
 
-async def embed(texts):
-    return [[1.0, len(text)] for text in texts]
-
-
-def options(url, folder, nowhere):
-    """The SDK has no exporter, and the embedder and the store's process cost next to nothing."""
+def options(work, url, folder, nowhere):
+    """The SDK has no exporter. The embedder costs nothing, and other processes are not counted."""
     sdk = {
         "tracer_provider": TracerProvider(),
         "meter_provider": MeterProvider([InMemoryMetricReader()]),
@@ -51,6 +49,9 @@ def options(url, folder, nowhere):
         "budget": {"budget": {"max_chat_calls": 1000, "max_tokens": 10**7, "max_seconds": 600}},
         "log": {"log": {"stream": nowhere}},
         "report": {"report": {"dir": folder}},
+        "approval, every call": {"approval": {"tools": lambda call: True, "ask": approve}},
+        "journal, SQLite": {"journal": f"{folder}/journal.db"},
+        "mcp, stdio": {"mcp": mcp_option(work.tools, work.result_bytes)},
         "memory, auto_recall": {
             "plugins": [Qdrant(embedder=embed, path=f"{folder}/memory", auto_recall=True)]
         },
@@ -68,6 +69,7 @@ async def seconds_for_each_run(app, way, work):
         else:
             result = await app.run(prompt) if way == "run" else app.run_sync(prompt)
         assert (result.output, result.usage.tool_calls) == ("word " * work.tokens, work.turns)
+        assert result.state.history[-2].text == "x" * work.result_bytes
     return (time.process_time() - before) / work.runs
 
 
@@ -80,9 +82,10 @@ async def measure(url, work, contenders, rounds):
     agent = Agent("a", provider=model, instructions=INSTRUCTIONS, tools=tools, max_turns=1000)
     cells = {name: [] for name in contenders}
     async with contextlib.AsyncExitStack() as stack:
-        apps = {
-            n: await stack.enter_async_context(Thena(agent, **o)) for n, o in contenders.items()
-        }
+        apps = {}
+        for name, given in contenders.items():
+            step = attrs.evolve(agent, tools=[]) if "mcp" in given else agent
+            apps[name] = await stack.enter_async_context(Thena(step, **given))
         for memory in contenders.get("memory, auto_recall", {}).get("plugins", ()):
             await memory.remember_many([f"Note {number}." for number in range(20)])
         for way in WAYS:
@@ -124,9 +127,11 @@ def main():
         open(os.devnull, "w") as nowhere,
     ):
         url = f"http://127.0.0.1:{int(stand_in.stdout.readline())}"
-        every = options(url, folder, nowhere)
-        chosen = {name: each for name, each in every.items() if arguments.only in name or not each}
-        tables = [asyncio.run(measure(url, SIZES[s], chosen, arguments.rounds)) for s in sizes]
+        tables = []
+        for work in (SIZES[size] for size in sizes):
+            every = options(work, url, folder, nowhere)
+            chosen = {n: each for n, each in every.items() if arguments.only in n or not each}
+            tables.append(asyncio.run(measure(url, work, chosen, arguments.rounds)))
     columns = ["plugin", *(f"{size}, {way}" for size in sizes for way in WAYS)]
     rows = [[name, *(cell for table in tables for cell in table[name])] for name in chosen]
     for row in (columns, ["---"] * len(columns), *rows):
