@@ -73,7 +73,7 @@ def to_content(value: object) -> Content:
     return to_json(value)
 
 
-@attrs.frozen(kw_only=True, slots=False)
+@attrs.frozen(kw_only=True)
 class ToolCall:
     """A model's wish to run a tool. With `problem` set it cannot run, and the model is told why."""
 
