@@ -9,6 +9,7 @@ import attrs
 import pytest
 import trustme
 from aiohttp import web
+from aiohttp.test_utils import TestServer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from kit import run
@@ -210,6 +211,21 @@ async def test_a_two_megabyte_line_is_read_and_a_reply_past_the_cap_is_refused()
         assert await post(server.url, body=big) == [big]
         with pytest.raises(HttpError, match="more than 1,000,000 bytes"):
             await post(server.url, max_reply_bytes=1_000_000)
+
+
+async def test_a_refusal_in_the_middle_of_an_upload_spoils_no_later_request():
+    async def refuse_large(request):
+        if request.content_length > 1000:
+            return status(413)
+        return web.json_response(await request.json())
+
+    app = web.Application()
+    app.router.add_post("/x", refuse_large)
+    async with TestServer(app) as server, Resources() as resources:
+        client = Client(str(server.make_url("")), http=Http(retries=0))
+        with pytest.raises(HttpError, match="413"):
+            await client.post("x", {"text": "x" * 30_000_000}, resources)
+        assert await client.post("x", OK, resources) == OK
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from yarl import URL
 from thena_core import ConfigError, Resources
 from thena_http._encoding import encode
 from thena_http._errors import HttpError
-from thena_http._exchange import Reader, exchange
+from thena_http._exchange import JsonBody, Reader, exchange
 from thena_http._pool import Pool
 from thena_http._settings import Http, checked_headers, checked_url, in_force, public
 
@@ -80,7 +80,7 @@ class Client:
     ) -> T:
         """`post` for any method. `path` is sent as written, and `query` is escaped."""
         http = self._http or in_force(resources)
-        payload = None if body is None else encode(body)
+        payload = None if body is None else JsonBody(encode(body))
         pool = await resources.get(Pool, Pool)
         used, options = self._prepared
         if used is not http:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import codecs
-import io
 from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
 import aiohttp
 import orjson
+from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
 from thena_http._errors import HttpError, inner_error, refusal
@@ -20,10 +20,8 @@ from thena_http._settings import Http, public
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
-_JSON = "application/json"
 _MAX_REDIRECTS = 5
 _MAX_ERROR_BYTES = 65_536
-_LARGE_BODY = 2**20
 _DRAIN_SECONDS = 0.25
 _WRONG_SHAPE = (AttributeError, LookupError, TypeError, ValueError)
 
@@ -38,11 +36,29 @@ class Reader(Protocol[T_co]):
         """The result, or `None` if the answer was cut. `whole`: one document, or `[DONE]` came."""
 
 
+class JsonBody(aiohttp.Payload):
+    """aiohttp warns of `bytes` above 1 MB, and writes a `BytesIO` in many small pieces."""
+
+    def __init__(self, encoded: bytes) -> None:
+        super().__init__(encoded, content_type="application/json")
+        self._encoded = encoded
+
+    @property
+    def size(self) -> int:
+        return len(self._encoded)
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        return self._encoded.decode(encoding, errors)
+
+    async def write(self, writer: AbstractStreamWriter) -> None:
+        await writer.write(self._encoded)
+
+
 async def exchange(
     pool: Pool,
     method: str,
     url: URL,
-    payload: bytes | None,
+    body: JsonBody | None,
     options: dict[str, Any],
     http: Http,
     reader: Reader[T],
@@ -51,8 +67,7 @@ async def exchange(
     try:
         with Silence(pool, http.silence_timeout) as silence:
             for _ in range(_MAX_REDIRECTS + 1):
-                data = None if payload is None else _as_json(payload)
-                response = await pool.session.request(method, url, data=data, **options)
+                response = await pool.session.request(method, url, data=body, **options)
                 try:
                     if response.status < 300:
                         return await _read(response, reader, http, silence)
@@ -66,13 +81,6 @@ async def exchange(
             message = f"timed out: silent for {http.silence_timeout:g} s (silence_timeout)"
             raise HttpError(message, retryable=True, code="silent") from None
         raise _broken(error, http, answered=response is not None) from None
-
-
-def _as_json(payload: bytes) -> aiohttp.Payload:
-    if len(payload) <= _LARGE_BODY:
-        return aiohttp.BytesPayload(payload, content_type=_JSON)
-    # aiohttp warns of large bytes, which it would write without a pause.
-    return aiohttp.BytesIOPayload(io.BytesIO(payload), content_type=_JSON)
 
 
 def _broken(error: Exception, http: Http, *, answered: bool) -> HttpError:
