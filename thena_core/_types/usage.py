@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import threading
 from operator import attrgetter
 from typing import Any
 
@@ -44,7 +43,8 @@ class Meter:
     def __init__(self) -> None:
         self.chat_calls = self.tool_calls = 0
         self.amounts: list[tuple[Any, ...]] = []  # Summed when somebody reads.
-        self._summing = threading.Lock()
+        # How many are summed, and their sum. One value, as tools read from their threads.
+        self._summed = 0, _NOTHING
 
     def add(self, usage: Usage) -> None:
         self.chat_calls += usage.chat_calls
@@ -56,12 +56,12 @@ class Meter:
         self.amounts.append(amounts)
 
     def read(self) -> Usage:
-        if len(self.amounts) > 1:
-            with self._summing:  # Tools read from their threads, while the run adds.
-                known = len(self.amounts)
-                columns = zip(*self.amounts[:known], strict=True)
-                self.amounts[:known] = [tuple([None if None in c else sum(c) for c in columns])]
-        sent, cached, written, received, cost = self.amounts[0] if self.amounts else _NOTHING
+        known, totals = self._summed
+        if new := self.amounts[known:]:
+            rows = [totals, *new] if known else new
+            totals = rows[0] if len(rows) == 1 else _sum(rows)
+            self._summed = known + len(new), totals
+        sent, cached, written, received, cost = totals
         return Usage(
             chat_calls=self.chat_calls,
             tool_calls=self.tool_calls,
@@ -71,6 +71,10 @@ class Meter:
             output_tokens=received,
             cost_usd=cost if cost is None or math.isfinite(cost) else None,
         )
+
+
+def _sum(rows: list[tuple[Any, ...]]) -> tuple[Any, ...]:
+    return tuple([None if None in column else sum(column) for column in zip(*rows, strict=True)])
 
 
 _NOT_NEGATIVE: Any = attrs.validators.optional(attrs.validators.ge(0))
