@@ -88,6 +88,11 @@ def in_pieces(whole, size):
     return [whole[at : at + size] for at in range(0, len(whole), size)]
 
 
+def put(text, size, *frames):
+    """Alone, or in a frame: random pieces seldom make a whole JSON object."""
+    return ("%s", *frames)[size % (len(frames) + 1)] % text
+
+
 def framed(framing, text, size):
     pieces = in_pieces(text.encode(errors="replace"), size)
     return [document for piece in pieces for document in framing.feed(piece)] + framing.end()
@@ -176,7 +181,8 @@ def reply(text, size):
 
 def arguments(text, size):
     """A tool gets its own types, or the model is told what was wrong."""
-    call = ToolCall.parse(id="c", name="take", arguments=text)
+    fields = (f'{{"n": 5, "{name}": %s}}' for name in ("tree", "when", "kind"))
+    call = ToolCall.parse(id="c", name="take", arguments=put(text, size, '{"n": %s}', *fields))
     _, history = asyncio.run(listen([], Message(role="assistant", tool_calls=[call])))
     said = history[1].text
     assert said == "typed" or said.startswith(("Invalid arguments", "The arguments are")), said
@@ -185,7 +191,7 @@ def arguments(text, size):
 def schema(text, size):
     """A raw schema is translated, or refused with a `ConfigError`."""
     with contextlib.suppress(json.JSONDecodeError, RecursionError):
-        written = json.loads(text)
+        written = json.loads(put(text, size, '{"type": "object", "properties": {"a": %s}}'))
         with contextlib.suppress(ConfigError):
             Tool("raw", "", written, take)
             json.dumps([flattened("raw", written), output_schema(written)])
