@@ -11,6 +11,7 @@ from thena_core import (
     ConfigError,
     ConversionError,
     Image,
+    Message,
     Thena,
     Workflow,
     parallel,
@@ -400,6 +401,22 @@ async def test_the_agents_of_a_workflow_share_one_lookup_for_the_users_words():
     for each in agents:
         first, *rest = said(each.provider.requests[0])
         assert first[1].count("green tea") == 1 and "recalled" not in str(rest)
+
+
+@pytest.mark.parametrize("place", range(4))
+async def test_the_users_words_are_found_wherever_a_step_puts_them(place):
+    async def rewrite(ctx):
+        ctx.state.history[:] = [attrs.evolve(each, author="agent") for each in ctx.state.history]
+        ctx.state.history.insert(place, Message(role="user", content="coffee"))
+
+    memory, worker = new(auto_recall=True, agent_limit=1), agent("a", "b", "c")
+    async with Thena(Workflow("w", worker, worker, rewrite, worker), plugins=[memory]) as app:
+        await memory.remember_many(["green tea", "black coffee"])
+        await app.run("tea")
+    _, before, after = (request.messages for request in worker.provider.requests)
+    assert ['"green tea"' in each.text for each in before] == [True, False, False]
+    assert [at for at, each in enumerate(after) if "recalled" in each.text] == [place]
+    assert '"black coffee"' in after[place].text
 
 
 async def test_two_memories_add_a_block_each_and_images_stay():

@@ -94,7 +94,7 @@ class Memory(Operations):
     async def thena_chat(self, ctx: Context, request: Request, call_next: NextChat) -> Reply:
         if self.auto_recall and ctx.agent:
             recalled = ctx.local((self, await self._tenant(ctx)), Recalled)
-            messages = await recalled.added_to(request.messages, ctx.state.history, self._relevant)
+            messages = await recalled.added_to(request.messages, ctx, self._relevant)
             request = attrs.evolve(request, messages=messages)
         return await call_next(request)
 

@@ -7,10 +7,11 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
+from weakref import WeakKeyDictionary
 
 import attrs
 
-from thena_core import Message
+from thena_core import Context, Message, Node
 from thena_memory._store import Hit
 
 _START = (
@@ -30,6 +31,23 @@ def marked(hits: Sequence[Hit]) -> str:
     return "\n".join([_START, *escaped, _END])
 
 
+@attrs.frozen
+class _Scan:
+    """Where the user's own messages are. Other steps' outputs and reminders have an author."""
+
+    messages: Sequence[Message] = ()
+    places: tuple[int, ...] = ()
+
+    def continued(self, messages: Sequence[Message]) -> _Scan:
+        """Looks only at what is new, and at both ends, where the kernel writes its own."""
+        known = len(self.messages) - 1
+        if known < 1 or messages[1:known] != self.messages[1:known]:
+            known = 1
+        unsure = [*range(len(messages))[:1], *range(known, len(messages))]
+        found = [at for at in unsure if messages[at].role == "user" and messages[at].author is None]
+        return _Scan(messages, tuple(sorted([at for at in self.places if 0 < at < known] + found)))
+
+
 class Recalled:
     """What one run has recalled for each user message.
 
@@ -39,14 +57,16 @@ class Recalled:
     def __init__(self) -> None:
         self._blocks: dict[tuple[str, int], str] = {}
         self._locks: defaultdict[tuple[str, int], asyncio.Lock] = defaultdict(asyncio.Lock)
+        # While a node lasts, it keeps the last scans of each agent below it.
+        self._scans: WeakKeyDictionary[Node, dict[str, tuple[_Scan, _Scan]]] = WeakKeyDictionary()
 
     async def added_to(
         self,
         messages: Sequence[Message],
-        history: Sequence[Message],
+        ctx: Context,
         recall: Callable[[str], Awaitable[list[Hit]]],
     ) -> list[Message]:
-        places = _user_messages(messages, history)
+        places = _user_messages(*self._scanned(messages, ctx))
         if places:
             latest = places[max(places)]
             async with self._locks[latest]:  # Parallel agents read the same message.
@@ -60,16 +80,26 @@ class Recalled:
                 changed[position] = _led_by(block, messages[position])
         return changed
 
+    def _scanned(self, messages: Sequence[Message], ctx: Context) -> tuple[_Scan, _Scan]:
+        """Goes on from the agent's last turn, or else from its last round of a loop."""
+        above, node, name = [], ctx.node, ctx.step.name
+        while node.parent:
+            node = node.parent
+            above.append(self._scans.setdefault(node, {}))
+        sent, history = next((each[name] for each in above if name in each), (_Scan(), _Scan()))
+        scans = sent.continued(messages), history.continued(tuple(ctx.state.history))
+        for each in above:
+            each[name] = scans
+        return scans
 
-def _user_messages(
-    messages: Sequence[Message], history: Sequence[Message]
-) -> dict[int, tuple[str, int]]:
-    """By position, each text and how often it has come. Other steps' outputs are left out."""
-    said = {each.text for each in history if each.role == "user" and each.author is None}
+
+def _user_messages(sent: _Scan, history: _Scan) -> dict[int, tuple[str, int]]:
+    """By position, each text and how often it has come. What only a hook wrote is left out."""
+    said = {history.messages[at].text for at in history.places}
     times: Counter[str] = Counter()
     places = {}
-    for position, message in enumerate(messages):
-        if message.role == "user" and (text := _own_words(message)) in said and text.strip():
+    for position in sent.places:
+        if (text := _own_words(sent.messages[position])) in said and text.strip():
             times[text] += 1
             places[position] = text, times[text]
     return places
