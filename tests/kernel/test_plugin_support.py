@@ -196,3 +196,21 @@ def test_a_logged_failure_has_no_chain_and_forges_no_line(caplog):
     first, *rest = caplog.messages[0].split("\n")
     assert first == "A page is lost" and all(line.startswith("  ") for line in rest)
     assert "OSError: disk\\u001b[2J" in caplog.text and "hunter2" not in caplog.text
+
+
+async def test_what_is_kept_follows_the_history_that_it_was_kept_with():
+    def keeps(value):
+        async def step(ctx):
+            before = ctx.kept("key")
+            ctx.keep("key", value)
+            return before
+
+        return step
+
+    async def whole(ctx):
+        seen = [await ctx.run(keeps(0))]
+        seen += await ctx.map(keeps("private"), ["a", "b"])
+        seen += await ctx.run(parallel(keeps(1), lambda ctx: ctx.kept("key")))
+        return [*seen, ctx.kept("key")]
+
+    assert (await run(whole)).output == [None, 0, 0, 0, 0, 1]

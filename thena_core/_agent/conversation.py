@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import attrs
 
-from thena_core._runtime.execution import Branch, Execution
+from thena_core._steps.context import Context
 from thena_core._types.messages import Message
 
 _NO_RESULT = "This call has no recorded result, and its outcome is unknown."
@@ -13,17 +13,17 @@ _NO_RESULT = "This call has no recorded result, and its outcome is unknown."
 class Conversation:
     """`messages` is what the agent's model reads. What is added also goes into the history."""
 
-    def __init__(self, author: str, branch: Branch, run: Execution) -> None:
+    def __init__(self, author: str, ctx: Context) -> None:
         self._author = author
-        self._history = history = branch.state.history
+        self._history = history = ctx.state.history
         # In a loop the agent has read most of the history before.
-        read, seen = branch.recall((Conversation, author)) or ([], [])
+        read, seen = ctx.kept((Conversation, author)) or ([], [])
         if history[: len(read)] != read:
             read, seen = [], []
         new = history[len(read) :]
-        run.call_ids.update([call.id for message in new for call in message.tool_calls])
+        ctx._run.call_ids.update([call.id for message in new for call in message.tool_calls])
         self.messages = seen + _paired(_as_seen_by(author, new))
-        branch.memo[Conversation, author] = read + new, list(self.messages)
+        ctx.keep((Conversation, author), (read + new, list(self.messages)))
         if not self.messages or self.messages[-1].role in ("assistant", "system"):
             # Servers take a last assistant message for a reply to finish, or refuse it.
             self.tell("Continue." if self.messages else "Begin.")

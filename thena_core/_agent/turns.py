@@ -38,7 +38,7 @@ class Turns:
 
     def __init__(self, agent: Agent[Any], ctx: Context, provider: Provider) -> None:
         self._agent, self._ctx, self._provider = agent, ctx, provider
-        self._talk = Conversation(agent.name, ctx._branch, ctx._run)
+        self._talk = Conversation(agent.name, ctx)
         self._tools = agent._tools_by_name
         self._system: tuple[Message, ...] = ()
         self._must_call = agent.tool_choice

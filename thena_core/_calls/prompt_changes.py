@@ -20,7 +20,7 @@ _NOTHING_SENT = Sent("", None, (), ())
 def last_sent(chat: Context) -> Sent:
     """The last request of the same parent, or else of the nearest one with the same name."""
     sent, (place, name) = chat._run.sent, _keys(chat)
-    return sent.get(place) or chat._branch.recall(name) or sent.get(name) or _NOTHING_SENT
+    return sent.get(place) or chat.kept((Sent, name)) or sent.get(name) or _NOTHING_SENT
 
 
 def what_is_new(
@@ -31,7 +31,8 @@ def what_is_new(
     system = messages[0].text if messages and messages[0].role == "system" else None
     messages = messages if system is None else messages[1:]
     now = Sent(chat.node.id, system, messages, request.tools, by_hook)
-    chat._run.sent[place] = chat._run.sent[name] = chat._branch.memo[name] = now
+    chat._run.sent[place] = chat._run.sent[name] = now
+    chat.keep((Sent, name), now)
     kept = len(before.messages)
     if messages[:kept] != before.messages:
         pairs = zip(messages, before.messages, strict=False)

@@ -46,14 +46,9 @@ class Branch:
     prompt: Any = None
     output: Any = None
     parent: Branch | None = None
-    # What a step worked out from this history, so that in a loop it does only what is new.
-    memo: dict[Hashable, Any] = attrs.Factory(dict)
+    kept: dict[Hashable, Any] = attrs.Factory(dict)
     # Tool turns and children that have not ended. Each can add what it has so far to a state.
     under_way: dict[object, Callable[[State], None]] = attrs.Factory(dict)
-
-    def recall(self, key: Hashable) -> Any:
-        """From the memo of this branch, or of the nearest one that it came from."""
-        return self.memo.get(key) or (self.parent and self.parent.recall(key))
 
     def snapshot(self) -> State:
         """The state as it would be if the run were cut now."""

@@ -114,6 +114,20 @@ class Context(Position, Generic[Data_co, Shared]):
         value: T = kept[key] if key in kept else kept.setdefault(key, factory())
         return value
 
+    def keep(self, key: Hashable, value: object) -> None:
+        """Keep what was worked out from this history, for a loop's next round to go on from.
+
+        Branches that start from here share the value, so keep a new one and do not change it.
+        """
+        self._branch.kept[key] = value
+
+    def kept(self, key: Hashable) -> Any:
+        """What was last kept on this branch or the nearest one that it came from, or `None`."""
+        branch = self._branch
+        while key not in branch.kept and branch.parent:
+            branch = branch.parent
+        return branch.kept.get(key)
+
     def plugin(self, cls: type[T]) -> T:
         """The nearest plugin of this class: the agent's, else the run's, else the app's."""
         return self._hooks.nearest(cls)

@@ -51,7 +51,7 @@ class Fork:
         parent = self._parent._branch
         parent.under_way.pop(self)(parent.state)
         if not self._private:
-            parent.memo |= self.branch.memo
+            parent.kept |= self.branch.kept
 
     def _add_to(self, target: State) -> None:
         start, end = self._start, self.branch.snapshot()

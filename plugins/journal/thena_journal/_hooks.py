@@ -144,10 +144,11 @@ class SessionHooks:
 
 def _conversation(ctx: Context, place: Place) -> _asked.Conversation:
     if place.conversation is None:
-        latest = ctx.local(_conversation, dict[tuple[str, str], _asked.Conversation])
-        step = place.noted.kind, place.noted.name
-        is_agent = place.noted.kind == "agent"
-        place.conversation = latest[step] = _asked.Conversation(latest.get(step), is_agent=is_agent)
+        key = _asked.Conversation, place.noted.kind, place.noted.name
+        place.conversation = _asked.Conversation(
+            ctx.kept(key), is_agent=place.noted.kind == "agent"
+        )
+        ctx.keep(key, place.conversation)
     return place.conversation
 
 

@@ -7,11 +7,10 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
-from weakref import WeakKeyDictionary
 
 import attrs
 
-from thena_core import Context, Message, Node
+from thena_core import Context, Message
 from thena_memory._store import Hit
 
 _START = (
@@ -57,8 +56,6 @@ class Recalled:
     def __init__(self) -> None:
         self._blocks: dict[tuple[str, int], str] = {}
         self._locks: defaultdict[tuple[str, int], asyncio.Lock] = defaultdict(asyncio.Lock)
-        # While a node lasts, it keeps the last scans of each agent below it.
-        self._scans: WeakKeyDictionary[Node, dict[str, tuple[_Scan, _Scan]]] = WeakKeyDictionary()
 
     async def added_to(
         self,
@@ -66,7 +63,7 @@ class Recalled:
         ctx: Context,
         recall: Callable[[str], Awaitable[list[Hit]]],
     ) -> list[Message]:
-        places = _user_messages(*self._scanned(messages, ctx))
+        places = _user_messages(*_scanned(messages, ctx))
         if places:
             latest = places[max(places)]
             async with self._locks[latest]:  # Parallel agents read the same message.
@@ -80,17 +77,14 @@ class Recalled:
                 changed[position] = _led_by(block, messages[position])
         return changed
 
-    def _scanned(self, messages: Sequence[Message], ctx: Context) -> tuple[_Scan, _Scan]:
-        """Goes on from the agent's last turn, or else from its last round of a loop."""
-        above, node, name = [], ctx.node, ctx.step.name
-        while node.parent:
-            node = node.parent
-            above.append(self._scans.setdefault(node, {}))
-        sent, history = next((each[name] for each in above if name in each), (_Scan(), _Scan()))
-        scans = sent.continued(messages), history.continued(tuple(ctx.state.history))
-        for each in above:
-            each[name] = scans
-        return scans
+
+def _scanned(messages: Sequence[Message], ctx: Context) -> tuple[_Scan, _Scan]:
+    """Goes on from the agent's last turn, or else from its last round of a loop."""
+    key = _Scan, ctx.step.name
+    sent, history = ctx.kept(key) or (_Scan(), _Scan())
+    scans = sent.continued(messages), history.continued(tuple(ctx.state.history))
+    ctx.keep(key, scans)
+    return scans
 
 
 def _user_messages(sent: _Scan, history: _Scan) -> dict[int, tuple[str, int]]:

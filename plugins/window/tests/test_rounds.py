@@ -12,7 +12,6 @@ from kit import reply, run
 from thena_core import Agent, Context, Message, Request, Workflow, loop, parallel
 from thena_core.testing import tool_call
 from thena_window import _tokens
-from thena_window._rounds import Rounds
 from thena_window._view import View
 
 
@@ -102,7 +101,7 @@ async def all_that_is_sent(seed, **options):
 @pytest.mark.parametrize("seed", range(8))
 async def test_any_workflow_sends_what_it_would_if_each_task_began_afresh(seed, monkeypatch):
     going_on = await all_that_is_sent(seed)
-    monkeypatch.setattr(Rounds, "view_for", lambda self, chat, messages, blank: blank)
+    monkeypatch.setattr(Context, "kept", lambda self, key: None)
     assert going_on == await all_that_is_sent(seed)
 
 
@@ -138,6 +137,7 @@ async def test_the_views_of_finished_branches_are_let_go():
         gc.collect()
         return sum(type(each) is View for each in gc.get_objects())
 
-    items = rounds(10, fan_out(Workflow("item", Agent("a", provider=Chatty()))))
-    result = await run(Workflow("flow", items, count), window={"max_tokens": 1000})
+    speaker = Agent("a", provider=Chatty())
+    items = rounds(10, fan_out(Workflow("item", speaker)))
+    result = await run(Workflow("flow", items, speaker, count), window={"max_tokens": 1000})
     assert result.output == 1

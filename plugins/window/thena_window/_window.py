@@ -21,7 +21,6 @@ from thena_core import (
 )
 from thena_window import _tokens
 from thena_window._cut import Cut, choose
-from thena_window._rounds import Rounds
 from thena_window._shorten import results_to_tokens
 from thena_window._summary import Summary, quoted, room_for_summary
 from thena_window._view import View
@@ -119,10 +118,18 @@ class Window:
         return sent
 
     def _new_task(self, ctx: Context, request: Request) -> _Task:
-        agent = ctx.agent.name if ctx.agent else None
-        messages, tokens = self.max_messages or math.inf, self.max_tokens or math.inf
-        blank = View(agent, messages, tokens, self.max_tool_chars)
-        return _Task(ctx.local(self, Rounds).view_for(ctx.node, request.messages, blank))
+        """In a loop it goes on from the last round's view, and cuts as a new one would."""
+        agent, asker = ctx.agent.name if ctx.agent else None, ctx.node.parent
+        key = self, agent, asker and asker.kind  # What a tool asks is a conversation of its own.
+        if (view := ctx.kept(key)) and view.has_the_past_of(request.messages):
+            view = view.copy()
+        else:
+            messages, tokens = self.max_messages or math.inf, self.max_tokens or math.inf
+            view = View(agent, messages, tokens, self.max_tool_chars)
+        # The last may be the agent's own "Continue.", before which `parallel` puts other outputs.
+        view.follow(request.messages[:-1])
+        ctx.keep(key, view)
+        return _Task(view.copy())
 
     async def _notice(
         self, ctx: Context, request: Request, task: _Task, cut: Cut, left_out: int
