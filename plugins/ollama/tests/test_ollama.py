@@ -194,6 +194,16 @@ async def test_a_model_that_cannot_see_is_not_left_to_guess():
             await run(Agent("a", provider=provider(server)), ["What is this?", Image(b"a")])
 
 
+async def test_nor_when_the_image_comes_from_a_later_tool_call():
+    def screenshot() -> Image:
+        return Image(b"a")
+
+    asks = line(tool_calls=[{"function": {"name": "screenshot", "arguments": {}}}])
+    async with Server(asks, {"capabilities": ["completion"]}) as server:
+        with pytest.raises(ProviderError, match="cannot see"):
+            await run(Agent("a", provider=provider(server), tools=[screenshot]))
+
+
 class Place(pydantic.BaseModel):
     kind: Literal["city"]
     floor: int = pydantic.Field(3, ge=1, description="Which.")

@@ -28,8 +28,11 @@ class Ollama(HttpProvider):
     async def chat(self, request: Request) -> Reply:
         origin = f"ollama:{self.model}"
         body = self._body(think=self.think) | chat_body(request, origin)
-        if any(type(each.content) is not str and each.images for each in request.messages):
+        messages, passed = request.messages, request.memo.get((Ollama, self.origin), ())
+        new = messages[len(passed) :] if messages[: len(passed)] == passed else messages
+        if any(type(each.content) is not str and each.images for each in new):
             await self._require_vision(request.resources)
+        request.memo[Ollama, self.origin] = messages
         reader = partial(ReplyReader, request.on_text, origin)
         return await self.ask("api/chat", body, request, reader)
 
