@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import contextlib
+import gc
 import os
 import re
 import statistics
@@ -59,6 +60,7 @@ def options(work, url, folder, nowhere):
 
 
 async def seconds_for_each_run(app, way, work):
+    gc.collect()  # Or one contender pays for the garbage of the one before.
     prompt, before = f"{work.turns} {work.tokens}", time.process_time()
     for _ in range(work.runs):
         if way == "start":
