@@ -34,7 +34,10 @@ async def least_seconds(set_up, job, rounds):
 async def cell(set_up, left_out, make, arguments):
     if any(getattr(make(1), field) for field in left_out):
         return ""
-    usual, large = [await least_seconds(set_up, make(n), arguments.rounds) for n in (1, 10)]
+    # The sizes take turns, or a busy moment on the machine falls on one of them alone.
+    sizes = (1, 10) * arguments.passes
+    times = [await least_seconds(set_up, make(size), arguments.rounds) for size in sizes]
+    usual, large = min(times[::2]), min(times[1::2])
     return f"{large / usual:.1f}" + (f" of {usual * 1000:.1f} ms" if arguments.times else "")
 
 
@@ -51,7 +54,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="part of a set-up's name")
     parser.add_argument("--job", default="", help="part of a column's heading")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--passes", type=int, default=3, help="how often each size is set up")
+    parser.add_argument("--rounds", type=int, default=5, help="timed runs in each pass")
     parser.add_argument("--times", action="store_true", help="also show the usual size's CPU")
     parser.add_argument("--temporal", metavar="ADDRESS", help="adds a row through that server")
     arguments = parser.parse_args()

@@ -17,7 +17,8 @@ def test_the_plugins_benchmark_gets_the_right_answers():
 
 
 def growth_rows(*arguments):
-    command = [sys.executable, Path(__file__).with_name("growth.py"), *arguments, "--rounds=1"]
+    script = Path(__file__).with_name("growth.py")
+    command = [sys.executable, script, *arguments, "--passes=1", "--rounds=1"]
     rows = subprocess.check_output(command, text=True).splitlines()[2:]
     return {row.split("|")[1].strip(): list(map(float, row.split("|")[2:-1])) for row in rows}
 
