@@ -12,11 +12,12 @@ from aiohttp import web
 from thena_http.testing import Server
 
 PROGRAM = """
-import resource, sys
+import gc, resource, sys
 from thena_core import Agent, Thena, ThenaError
 from thena_openai import OpenAI
 
 resource.setrlimit(resource.RLIMIT_DATA, [500_000_000] * 2)
+gc.disable()  # What was refused must be let go at once, and not when the collector next runs.
 async def take(value): sys.exit("The tool ran.")
 model = OpenAI("m", base_url=sys.argv[1])
 agent = Agent("a", provider=model, tools=[take], output=list, max_fails=1)

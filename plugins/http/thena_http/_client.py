@@ -97,7 +97,10 @@ class Client:
                 error.args = (self._described(error, url, http),)
                 wait = _wait_before_retry(error, attempt, http)
                 if wait is None:
-                    raise error from None  # aiohttp's own errors show the request's headers.
+                    # aiohttp's own errors show the request's headers, and the frames below hold
+                    # all that was read, for as long as anything holds the error.
+                    error.__context__ = None
+                    raise error.with_traceback(None) from None
                 attempt += 1
                 if on_retry:
                     on_retry(attempt=attempt, cause=str(error), wait=round(wait, 3))
