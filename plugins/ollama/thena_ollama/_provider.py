@@ -28,6 +28,7 @@ class Ollama(HttpProvider):
     async def chat(self, request: Request) -> Reply:
         origin = f"ollama:{self.model}"
         body = self._body(think=self.think) | chat_body(request, origin)
+        # Kept apart from the encoder's memo, which also holds messages that were then refused.
         messages, passed = request.messages, request.memo.get((Ollama, self.origin), ())
         new = messages[len(passed) :] if messages[: len(passed)] == passed else messages
         if any(type(each.content) is not str and each.images for each in new):
